@@ -1,0 +1,2 @@
+# Decides whether the CUDA backend is built, and sets QUANTD_HAS_CUDA.
+set(QUANTD_HAS_CUDA OFF)

@@ -1,0 +1,17 @@
+add_library(quantd_format
+  base/errors.cc
+  base/text.cc
+  format/dtype.cc
+  format/layout.cc
+  format/presets.cc
+  format/recipe.cc
+  format/value_faults.cc)
+target_link_libraries(quantd_format PUBLIC absl::status absl::statusor absl::strings absl::str_format)
+
+add_library(quantd_reference reference/reference_backend.cc)
+target_link_libraries(quantd_reference PUBLIC quantd_format)
+
+add_subdirectory(cuda)
+
+add_library(quantd_kernels INTERFACE)
+target_link_libraries(quantd_kernels INTERFACE quantd_reference quantd_cuda)

@@ -1,0 +1,79 @@
+// What a device can do. This is the only door into cpu/ and cuda/.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/format/layout.h"
+#include "kernels/format/value_faults.h"
+
+namespace quantd {
+
+enum class DeviceKind : uint8_t { kCpu, kCuda };
+
+struct DeviceInfo {
+  std::string id;  // "cpu", "cuda:0".
+  DeviceKind kind = DeviceKind::kCpu;
+  std::string description;
+  int64_t memory_bytes = 0;  // The device's own memory; 0 for the CPU.
+};
+
+// One matrix to quantize, usually a slab of a larger one. All memory is the host's, and need not be aligned.
+struct QuantizeJob {
+  Layout layout;
+  const std::byte* input = nullptr;
+  std::array<std::byte*, Layout::kMaxParts> parts{};  // Room for each of layout.parts().
+
+  ValueFaults faults;  // Set by the backend. If there are any, the parts hold nothing of use.
+};
+
+// Every backend writes the same bytes, however jobs are grouped into calls. One thread calls a backend at a
+// time, though not always the same thread.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  // Runs the jobs, overlapping them as the device allows, and returns when it no longer touches their memory.
+  // Bad values are a job's own faults; an error means that the device failed, and that no job is done.
+  virtual absl::Status Quantize(std::span<QuantizeJob* const> jobs) = 0;
+};
+
+// Plain scalar code: the oracle for the others.
+std::unique_ptr<Backend> CreateReferenceBackend();
+
+struct CpuOptions {
+  int threads = 0;              // 0 means one for each core that the process may use.
+  std::string instruction_set;  // One of SupportedInstructionSets(); empty means the best.
+  // The input that a thread takes at a time. A call with only a few such tasks stays on the calling thread.
+  int64_t task_bytes = int64_t{512} << 10;
+};
+
+// Those that this build has and this processor runs, best first: "avx512", "avx2", "baseline".
+std::vector<std::string> SupportedInstructionSets();
+absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const CpuOptions& options);
+
+struct CudaOptions {
+  int ordinal = 0;
+  int streams = 3;  // Enough for an upload, a kernel and a download at once.
+  // The input that a stream's pinned and device buffers hold. They grow if one row of blocks needs more.
+  int64_t staging_bytes = int64_t{4} << 20;
+};
+
+bool BuiltWithCuda();
+// At least 1. Otherwise DEVICE_UNAVAILABLE says why: a CPU-only build, no driver, or no GPU.
+absl::StatusOr<int> CountCudaDevices();
+absl::StatusOr<std::unique_ptr<Backend>> CreateCudaBackend(const CudaOptions& options);
+
+}  // namespace quantd

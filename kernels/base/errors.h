@@ -1,0 +1,60 @@
+// Statuses that carry a stable reason, and the position at fault, beside their message.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace quantd {
+
+// Programs branch on the names of these, so a name never changes. docs/operations.md lists them.
+enum class Reason : uint8_t {
+  kUnknownScheme,
+  kUnsupportedDtype,
+  kInvalidShape,
+  kIndivisibleShape,
+  kSizeOverflow,
+  kByteCountMismatch,
+  kNonFiniteValue,
+  kValueOutOfRange,
+  kDuplicateName,
+  kInvalidModelConfig,
+  kMissingField,
+  kUnknownField,
+  kProtocolError,
+  kLimitExceeded,
+  kReplyTooLarge,
+  kExceedsMemoryBudget,
+  kDeviceUnavailable,
+  kDeviceFailed,
+};
+
+struct Position {
+  int64_t row = 0;
+  std::optional<int64_t> column;
+};
+
+// The status code follows from the reason.
+absl::Status Error(Reason reason, std::string_view message);
+absl::Status ErrorAt(Reason reason, Position position, std::string_view message);
+
+// Such as "NON_FINITE_VALUE"; empty if the status did not come from Error.
+std::string ReasonName(const absl::Status& status);
+std::optional<Position> PositionOf(const absl::Status& status);
+
+// The same status with "context: " before its message.
+absl::Status WithContext(std::string_view context, const absl::Status& status);
+absl::Status ForTensor(std::string_view name, const absl::Status& status);
+
+// A caller's text in quotes, shortened and with control characters escaped, so that it stays text in a log.
+std::string Quote(std::string_view text);
+
+}  // namespace quantd
+
+#define QUANTD_RETURN_IF_ERROR(expression)                                  \
+  do {                                                                      \
+    if (absl::Status status_ = (expression); !status_.ok()) return status_; \
+  } while (false)

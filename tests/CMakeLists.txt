@@ -1,0 +1,20 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# quantd_test(NAME SOURCES ... [LIBRARIES ...] [LABELS ...]): a GoogleTest program, with a CTest entry per test.
+function(quantd_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 600 LABELS "${arg_LABELS}")
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(kernels)
+add_subdirectory(server)
+add_subdirectory(client)
+if(QUANTD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

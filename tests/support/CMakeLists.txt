@@ -1,0 +1,8 @@
+# For tests that link kernels/ alone.
+add_library(quantd_test_support goldens.cc matrices.cc)
+target_link_libraries(quantd_test_support PUBLIC quantd_format PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(quantd_test_support PRIVATE QUANTD_GOLDEN_DIR="${PROJECT_SOURCE_DIR}/tests/golden")
+
+# For tests that run the real programs.
+add_library(quantd_test_processes process.cc)
+target_compile_definitions(quantd_test_processes PRIVATE QUANTD_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

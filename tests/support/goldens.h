@@ -1,0 +1,41 @@
+// The reference libraries' outputs, from tests/golden. The variable QUANTD_GOLDEN_DIR can name a copy of it.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/base/errors.h"
+#include "tests/support/matrices.h"
+
+namespace quantd::test {
+
+std::filesystem::path GoldenDirectory();
+
+struct SafetensorsFile {
+  TensorMap tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+// Independent of quantctl's reader, so that it can check what quantctl writes. Throws if the file is not
+// sound.
+SafetensorsFile ReadSafetensors(const std::filesystem::path& path);
+
+struct QuantizeGolden {
+  std::string name;
+  std::string preset;
+  HostTensor input;
+  TensorMap parts;
+  std::optional<Position> refused_at;
+};
+
+// The `quantize` cases of every preset in AllPresets().
+const std::vector<QuantizeGolden>& QuantizeGoldens();
+
+// Empty if `actual` is what the case expects; otherwise the first difference.
+std::string DifferenceFromGolden(const absl::StatusOr<TensorMap>& actual, const QuantizeGolden& golden);
+
+}  // namespace quantd::test
