@@ -1,0 +1,35 @@
+# ./dev bench [NAME [ARGUMENT...]]
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
+
+has_gpu() { [[ $(nvidia-smi --list-gpus 2>/dev/null) == *GPU\ 0:* ]]; }
+
+built_with_cuda() { ninja -C "$BUILD" -t query cuda_bench &>/dev/null; }
+
+if (($# > 0)); then
+  names=("${1%_bench}")
+  [[ ${names[0]} =~ ^(quantize|stream|memory|cuda)$ ]] ||
+    usage_error "there is no benchmark '$1'. Choose from quantize, stream, memory and cuda."
+  shift
+  configure_preset release
+  [[ ${names[0]} != cuda ]] || built_with_cuda || die "the cuda benchmark needs a build with nvcc."
+else
+  names=(quantize stream memory)
+  configure_preset release
+  if ! has_gpu; then
+    say "leaving out the cuda benchmark: nvidia-smi sees no GPU."
+  elif ! built_with_cuda; then
+    say "leaving out the cuda benchmark: this build is CPU-only."
+  else
+    names+=(cuda)
+  fi
+fi
+
+# Some benchmarks start the real programs.
+build_targets release quantd quantctl "${names[@]/%/_bench}"
+
+failed=()
+for name in "${names[@]}"; do
+  say "running ${name}_bench"
+  "$BUILD/bin/${name}_bench" "$@" || failed+=("$name")
+done
+((${#failed[@]} == 0)) || die "failed: ${failed[*]}"

@@ -1,0 +1,13 @@
+# ./dev format [FILE...]
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
+source "$ROOT/scripts/lib/sources.sh"
+
+select_sources "$@"
+if ((${#CXX_FILES[@]} > 0)); then
+  install_packages "${FORMAT_PACKAGES[@]}"
+  clang-format-19 -i "${CXX_FILES[@]}"
+fi
+for file in "${PROTO_FILES[@]}"; do
+  require_tool buf
+  buf format --write "$file"
+done

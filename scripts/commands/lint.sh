@@ -1,0 +1,67 @@
+# ./dev lint [FILE...]. Every linter runs even if an earlier one objects.
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
+source "$ROOT/scripts/lib/sources.sh"
+
+failed=()
+
+# check NAME COMMAND...
+check() {
+  say "$1"
+  "${@:2}" || failed+=("$1")
+}
+
+generate_proto_headers() {
+  local headers
+  mapfile -t headers < <(ninja -C "$BUILD" -t targets all | grep -o '^generated/.*\.pb\.h')
+  build_targets release "${headers[@]}"
+}
+
+# Holds a file's findings back until it is done, so that parallel runs do not interleave.
+tidy_one_file() {
+  local output
+  output=$(clang-tidy-19 -p "$BUILD" --quiet "$1" 2>&1) && return 0
+  printf '%s\n' "$output"
+  return 1
+}
+
+tidy_files() {
+  export BUILD
+  export -f tidy_one_file
+  printf '%s\0' "$@" | xargs --null --max-args 1 --max-procs "$(parallel_jobs)" bash -c 'tidy_one_file "$@"' -
+}
+
+run_clang_tidy() {
+  local file files=() database=$BUILD/compile_commands.json
+  configure_preset release
+  for file in "${CXX_FILES[@]}"; do
+    [[ $file == *.cc ]] || continue
+    if [[ ${file#"$ROOT"} == */cuda* ]] && ! grep -qF -e "\"$file\"" -e '.cu"' "$database"; then
+      say "clang-tidy leaves out ${file#"$ROOT"/}: this build is CPU-only."
+    else
+      files+=("$file")
+    fi
+  done
+  ((${#files[@]} > 0)) || return 0
+  generate_proto_headers
+  check clang-tidy tidy_files "${files[@]}"
+}
+
+select_sources "$@"
+install_packages "${FORMAT_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
+cd "$ROOT"
+
+if ((${#SHELL_FILES[@]} > 0)); then
+  check shellcheck shellcheck --shell bash --external-sources --source-path SCRIPTDIR "${SHELL_FILES[@]}"
+fi
+if ((${#PROTO_FILES[@]} > 0)); then
+  require_tool buf
+  check "buf lint" buf lint
+  check "buf format" buf format --diff --exit-code proto
+fi
+if ((${#CXX_FILES[@]} > 0)); then
+  check clang-format clang-format-19 --dry-run --Werror "${CXX_FILES[@]}"
+  run_clang_tidy
+fi
+
+((${#failed[@]} == 0)) || die "findings from: ${failed[*]}. ./dev format fixes those about layout."
+say "no findings."

@@ -1,0 +1,57 @@
+# ./dev test-emulated [GTEST-FILTER]: runs the CPU kernels on processors that the host is not.
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
+source "$ROOT/scripts/emulation/bochs.sh"
+
+CPU_TEST=$BUILD/tests/bin/cpu_test
+LOGS=$BUILD/emulation/logs
+TIME_LIMIT_SECONDS=${QUANTD_EMULATION_SECONDS:-900}
+
+# expect_passed LOG NAME: the log shows a test passing whose name contains NAME.
+expect_passed() {
+  grep -q "^\[       OK \] .*$2" "$1" || die "no test${2:+ of $2} passed. See $1"
+}
+
+# run_logged LOG COMMAND...
+run_logged() {
+  local status=0
+  "${@:2}" >"$1" 2>&1 || status=$?
+  if ((status != 0)); then
+    cat "$1"
+    ((status != 124)) || die "the tests did not finish within $TIME_LIMIT_SECONDS seconds."
+    die "the tests failed with status $status."
+  fi
+  grep -E '^\[ +(OK|PASSED|SKIPPED) +\]' "$1" || true
+}
+
+# QEMU ends a program at the first instruction that the model lacks, which tests the run-time dispatch.
+test_older_processor() {
+  local model=$1 best_instruction_set=$2 log=$LOGS/$1.log
+  say "the goldens on QEMU's $model, whose best is $best_instruction_set"
+  run_logged "$log" timeout --foreground "$TIME_LIMIT_SECONDS" \
+    qemu-x86_64 -cpu "$model" "$CPU_TEST" --gtest_color=no --gtest_filter='Cpu/*Goldens*'
+  expect_passed "$log" "/$best_instruction_set"
+}
+
+test_avx512() {
+  local log=$LOGS/avx512.log command=("$CPU_TEST" --gtest_color=no "--gtest_filter=$1")
+  if host_has_avx512; then
+    say "this processor has AVX-512, so $1 runs on it and Bochs is skipped"
+    run_logged "$log" timeout --foreground "$TIME_LIMIT_SECONDS" "${command[@]}"
+  else
+    prepare_guest "${command[@]}"
+    say "$1 on Bochs' Skylake-X"
+    run_logged "$log" run_guest "$TIME_LIMIT_SECONDS"
+  fi
+  ! grep -q '^\[  SKIPPED \]' "$log" || die "tests were skipped. See $log"
+  expect_passed "$log" ""
+}
+
+(($# <= 1)) || usage_error "Usage: ./dev test-emulated [GTEST-FILTER]"
+[[ $(uname -m) == x86_64 ]] || die "test-emulated is for x86-64 builds, and this machine is $(uname -m)."
+
+install_packages "${QEMU_PACKAGES[@]}"
+build_preset release cpu_test
+mkdir -p "$LOGS"
+test_older_processor Nehalem baseline
+test_older_processor Haswell avx2
+test_avx512 "${1:-*avx512*}"

@@ -1,0 +1,50 @@
+# Programs that Debian does not package. One that is not on PATH is installed into build/tools.
+
+TOOLS=$BUILD/tools
+PATH=$PATH:$TOOLS/bin
+declare -A TOOL_VERSIONS=([buf]=1.66.0 [grpcurl]=1.9.3)
+
+install_tool_from_conda_forge() {
+  local name=$1 version=$2
+  say "installing $name $version from conda-forge into build/tools"
+  micromamba create --yes --quiet --prefix "$TOOLS/$name" --override-channels --channel conda-forge \
+    "$name=$version" </dev/null >&2 &&
+    ln -sf "../$name/bin/$name" "$TOOLS/bin/$name"
+}
+
+install_tool_from_its_release() {
+  local name=$1 version=$2 machine url member
+  machine=$(uname -m)
+  case $name in
+    buf)
+      url=https://github.com/bufbuild/buf/releases/download/v$version/buf-Linux-$machine.tar.gz
+      member=buf/bin/buf
+      ;;
+    grpcurl)
+      url=https://github.com/fullstorydev/grpcurl/releases/download/v$version
+      url+=/grpcurl_${version}_linux_${machine/aarch64/arm64}.tar.gz
+      member=grpcurl
+      ;;
+  esac
+  install_packages "${DOWNLOAD_PACKAGES[@]}"
+  say "installing $name $version from $url into build/tools"
+  local folder=$TOOLS/$name-release
+  mkdir -p "$folder" &&
+    download "$url" "$folder/archive.tar.gz" >/dev/null &&
+    tar --extract --no-same-owner --file "$folder/archive.tar.gz" --directory "$folder" "$member" &&
+    mv "$folder/$member" "$TOOLS/bin/$name" &&
+    rm -r "$folder"
+}
+
+# install_tool NAME: succeeds if NAME is on PATH afterwards.
+install_tool() {
+  local name=$1 version=${TOOL_VERSIONS[$1]}
+  if have "$name"; then return 0; fi
+  installs_allowed && mkdir -p "$TOOLS/bin" || return 1
+  if have micromamba && install_tool_from_conda_forge "$name" "$version"; then return 0; fi
+  (install_tool_from_its_release "$name" "$version") # A subshell, because failing here is not fatal.
+}
+
+require_tool() {
+  install_tool "$1" || die "$1 is missing. Put version ${TOOL_VERSIONS[$1]} on PATH or in $TOOLS/bin."
+}
