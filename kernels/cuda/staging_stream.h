@@ -1,0 +1,67 @@
+// A CUDA stream with a pinned buffer and a device buffer, which carries one batch of pieces at a time.
+//
+// Both buffers are laid out like this, so that a batch takes one copy each way however many pieces it has,
+// and the upload also resets the faults:
+//
+//   | inputs | faults | outputs |
+//   |---- upload -----|
+//            |--- download -----|
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/cuda/piece.h"
+#include "kernels/cuda/runtime.h"
+
+namespace quantd::cuda {
+
+// Add pieces, Submit, then Collect; or Abandon at any point. Its device must be current for every call.
+class StagingStream {
+ public:
+  // Its buffers hold any batch whose load is within `staging_bytes`, and grow for others.
+  static absl::StatusOr<StagingStream> Create(int64_t staging_bytes);
+
+  // What a piece adds to a batch's load.
+  static int64_t LoadOf(const Piece& piece);
+  int64_t load() const { return load_; }
+
+  void Add(const Piece& piece);
+
+  // Stages the batch's input and queues its upload, kernels and download, without waiting for them.
+  absl::Status Submit();
+
+  // Waits for the submitted batch, if there is one, and delivers its results to the jobs.
+  absl::Status Collect();
+
+  // After a failure: waits until nothing is in flight, and forgets the batch.
+  void Abandon();
+
+  // Frees buffers that grew far beyond their usual size. There must be no batch.
+  void ReleaseHugeBuffers();
+
+ private:
+  StagingStream(Stream stream, Event done, int64_t usual_capacity)
+      : stream_(std::move(stream)), done_(std::move(done)), usual_capacity_(usual_capacity) {}
+
+  absl::Status Reserve(int64_t bytes);
+  void ReleaseBuffers();
+  void ForgetBatch();
+  int64_t outputs_offset() const;
+
+  Stream stream_;
+  Event done_;
+  PinnedMemory pinned_;
+  DeviceMemory device_;
+  int64_t usual_capacity_;
+  int64_t capacity_ = 0;
+
+  std::vector<Piece> pieces_;
+  int64_t load_ = 0;
+  int64_t input_bytes_ = 0;
+  int64_t output_bytes_ = 0;
+};
+
+}  // namespace quantd::cuda
