@@ -1,0 +1,33 @@
+// What the tests that need a GPU share.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "kernels/backend.h"
+#include "tests/support/matrices.h"
+
+namespace quantd::test {
+
+// CreateCudaBackend, except that DEVICE_UNAVAILABLE, which skips a test, becomes another error when
+// QUANTD_GPU_LAUNCHER is set: whoever set it expects the tests to run.
+absl::StatusOr<std::unique_ptr<Backend>> CreateTestBackend(const CudaOptions& options);
+
+class GpuTest : public testing::Test {
+ protected:
+  explicit GpuTest(const CudaOptions& options = {}) : options_(options) {}
+
+  void SetUp() override;
+
+  Backend& backend() { return *backend_; }
+  void ExpectReferenceResult(std::string_view preset, const HostTensor& input);
+
+ private:
+  CudaOptions options_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace quantd::test

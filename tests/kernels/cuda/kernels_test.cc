@@ -1,0 +1,162 @@
+// The sizes at which a kernel, or the choice of one, changes course.
+#include "kernels/cuda/device/kernels.h"
+
+#include <cmath>
+#include <vector>
+
+#include "kernels/base/errors.h"
+#include "kernels/format/presets.h"
+#include "tests/kernels/cuda/gpu_test.h"
+
+namespace quantd::test {
+namespace {
+
+using cuda::kCastBytes;
+using cuda::kHeldBytes;
+using cuda::kMaxPanelBytes;
+using cuda::kWindowBytes;
+
+class KernelsTest : public GpuTest {
+ protected:
+  std::mt19937_64& random() { return random_; }
+
+  // Row i has its peak at column peaks[i], so a kernel that overlooks that column gets the row wrong.
+  HostTensor MatrixWithPeaks(DType dtype, int64_t columns, const std::vector<int64_t>& peaks) {
+    HostTensor matrix = NormalMatrix(dtype, std::ssize(peaks), columns, random_);
+    for (int64_t row = 0; row < std::ssize(peaks); ++row) SetValue(matrix, row, peaks[row], 0.5F);
+    return matrix;
+  }
+
+ private:
+  std::mt19937_64 random_{1};
+};
+
+TEST_F(KernelsTest, PaddingChangesNoRange) {
+  for (const DType dtype : kInputDTypes) {
+    for (const int64_t columns : {2, 6, 14, 16, 18, 30, 34}) {
+      // All on one side of zero, where padding with zeros would show.
+      std::vector<float> values(5 * columns);
+      for (float& value : values) value = std::uniform_real_distribution<float>(3, 4)(random());
+      ExpectReferenceResult("emb-int8", MakeMatrix(dtype, columns, values));
+    }
+  }
+}
+
+TEST_F(KernelsTest, EveryTeamSizeSeesItsWholeRow) {
+  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+    // A panel holds from 256 of these rows down to one, and the last panel is cut short.
+    for (int64_t columns = 24; columns < 20'000; columns = columns * 2 + 3) {
+      std::vector<int64_t> peaks(20'000 / columns + 2);
+      for (int64_t& peak : peaks) peak = static_cast<int64_t>(random()() % columns);
+      peaks.front() = 0;
+      peaks.back() = columns - 1;
+      ExpectReferenceResult("int8wo", MatrixWithPeaks(dtype, columns, peaks));
+    }
+  }
+}
+
+TEST_F(KernelsTest, GroupsSpanPanelsBothWays) {
+  for (const DType dtype : {DType::kF32, DType::kF16}) {
+    ExpectReferenceResult("int4wo-32", AwkwardMatrix(dtype, 37, 35 * 32, false, random()));
+    ExpectReferenceResult("int4wo-256", AwkwardMatrix(dtype, 21, 7 * 256, false, random()));
+    ExpectReferenceResult("ct-W4A16", AwkwardMatrix(dtype, 3, 131 * 128, false, random()));
+  }
+}
+
+TEST_F(KernelsTest, TilesAreCutShortAtBothEdges) {
+  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+    for (const auto& [rows, columns] : {std::pair{1, 1}, {127, 129}, {128, 128}, {129, 127}, {257, 273}}) {
+      HostTensor input = NormalMatrix(dtype, rows, columns, random());
+      SetValue(input, rows - 1, columns - 1, 3);
+      ExpectReferenceResult("fp8-block", input);
+    }
+  }
+}
+
+TEST_F(KernelsTest, LongRowsAreRightOnBothSidesOfEachLimit) {
+  for (const DType dtype : kInputDTypes) {
+    for (const int limit :
+         {kMaxPanelBytes, kWindowBytes, kWindowBytes + kHeldBytes, 2 * kWindowBytes + kHeldBytes}) {
+      const int64_t columns = limit / WorkingFloatBytes(dtype);
+      ExpectReferenceResult("fp8wo", MatrixWithPeaks(dtype, columns, {columns - 1}));
+      ExpectReferenceResult("emb-int4", MatrixWithPeaks(dtype, columns + 4, {columns, columns - 1}));
+    }
+  }
+}
+
+TEST_F(KernelsTest, FaultsAreFoundInEachPartOfALongRow) {
+  constexpr int64_t kHeldColumn = kWindowBytes / 4;
+  constexpr int64_t kRereadColumn = (kWindowBytes + kHeldBytes) / 4;
+  const HostTensor clean = NormalMatrix(DType::kF32, 2, kRereadColumn + 100, random());
+  for (const int64_t column : {kHeldColumn - 1, kHeldColumn, kRereadColumn + 99}) {
+    for (const float value : {NAN, -1e6F}) {
+      HostTensor input = clean;
+      SetValue(input, 1, column, value);
+      const absl::Status status = QuantizeOn(backend(), "emb-int8", input).status();
+      EXPECT_EQ(ReasonName(status), std::isnan(value) ? "NON_FINITE_VALUE" : "VALUE_OUT_OF_RANGE") << column;
+      EXPECT_EQ(PositionOf(status).value_or(Position{}).row, 1) << column;
+    }
+  }
+}
+
+TEST_F(KernelsTest, CastsEndAnywhereInAThreadBlock) {
+  for (const char* name : {"emb-fp16", "emb-fp32"}) {
+    for (const DType dtype : kInputDTypes) {
+      const int64_t block_values = kCastBytes / WorkingFloatBytes(dtype);
+      for (const int64_t values : {int64_t{1}, block_values - 1, block_values, block_values + 1}) {
+        ExpectReferenceResult(name, NormalMatrix(dtype, values, 1, random()));
+      }
+    }
+  }
+}
+
+TEST_F(KernelsTest, ACastNamesTheOverflowingRowWithinAVector) {
+  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+    for (int64_t row = 0; row < 9; ++row) {
+      HostTensor input = NormalMatrix(dtype, 9, 1, random());
+      SetValue(input, 8, 0, 1e5F);
+      SetValue(input, row, 0, -65520.0F);
+      EXPECT_EQ(PositionOf(QuantizeOn(backend(), "emb-fp16", input).status()).value_or(Position{-1}).row,
+                row);
+    }
+  }
+  ExpectReferenceResult("emb-fp16", MakeMatrix(DType::kF32, 1, std::array{std::nextafter(65520.0F, 0.0F)}));
+}
+
+TEST_F(KernelsTest, QuotientsNextToATieAreCorrectlyRounded) {
+  // Each row holds the f32 values at and beside every tie, so one wrong last bit changes a code. The
+  // exponents reach past the bounds within which the kernels divide by way of a reciprocal.
+  constexpr int64_t kColumns = 1 + 3 * 254;
+  std::vector<float> values;
+  for (int exponent = -130; exponent <= 126; exponent += 2) {
+    const float peak = std::ldexp(std::uniform_real_distribution<float>(1, 2)(random()), exponent);
+    values.push_back(peak);
+    for (int code = -127; code < 127; ++code) {
+      const float tie = (static_cast<float>(code) + 0.5F) * (peak / 127.5F);
+      values.insert(values.end(), {std::nextafter(tie, -INFINITY), tie, std::nextafter(tie, INFINITY)});
+    }
+  }
+  ExpectReferenceResult("ct-W8A8", MakeMatrix(DType::kF32, kColumns, values));
+}
+
+TEST_F(KernelsTest, NegativeZeroIsTheLesserZero) {
+  for (const DType dtype : kInputDTypes) {
+    for (int64_t column = 0; column < 64; column += 7) {
+      HostTensor input = MakeMatrix(dtype, 64, std::vector<float>(64));
+      SetValue(input, 0, column, -0.0F);
+      ExpectReferenceResult("emb-int8", input);
+    }
+  }
+}
+
+TEST_F(KernelsTest, RefusesBlocksThatNoKernelTakes) {
+  Scheme scheme = FindPreset("ct-W4A8")->scheme;
+  scheme.block.columns = 24;
+  const HostTensor input = NormalMatrix(DType::kF32, 2, 48, random());
+  OwnedJob job(*Layout::Create(scheme, input.dtype, input.shape), input);
+  EXPECT_EQ(backend().Quantize(std::array{job.job()}).message(),
+            "cuda:0: no kernel takes blocks of 1 x 24 in rows of 48");
+}
+
+}  // namespace
+}  // namespace quantd::test

@@ -1,0 +1,153 @@
+// How the backend uses the runtime: overlap, memory, threads and failures.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <deque>
+#include <thread>
+
+#include "kernels/base/errors.h"
+#include "kernels/format/presets.h"
+#include "tests/kernels/cuda/gpu_test.h"
+#include "tests/kernels/cuda/runtime_spy.h"
+
+namespace quantd::test {
+namespace {
+
+using testing::StartsWith;
+
+constexpr CudaOptions kOptions{.streams = 3, .staging_bytes = 16 << 10};
+
+class PipelineTest : public GpuTest {
+ protected:
+  PipelineTest() : GpuTest(kOptions) {}
+
+  HostTensor Matrix(int64_t rows, int64_t columns) {
+    return NormalMatrix(DType::kBF16, rows, columns, random_);
+  }
+
+  // One call, with a job for each of `count` new matrices.
+  void ExpectReferenceResults(int count, int64_t rows, int64_t columns) {
+    std::deque<HostTensor> inputs;
+    std::deque<OwnedJob> jobs;
+    std::vector<QuantizeJob*> batch;
+    for (int i = 0; i < count; ++i) {
+      const HostTensor& input = inputs.emplace_back(Matrix(rows, columns));
+      const Layout layout = *Layout::Create(FindPreset("int8wo")->scheme, input.dtype, input.shape);
+      batch.push_back(jobs.emplace_back(layout, input).job());
+    }
+    ASSERT_EQ(backend().Quantize(batch), absl::OkStatus());
+    for (int i = 0; i < count; ++i) {
+      EXPECT_EQ(Difference(jobs[i].Result(), QuantizeOn(*CreateReferenceBackend(), "int8wo", inputs[i])), "");
+    }
+  }
+
+ private:
+  std::mt19937_64 random_{1};
+};
+
+// The batches that were in flight each time the backend began to wait.
+std::vector<int> BatchesInFlightAtWaits(const RuntimeSpy& spy) {
+  std::vector<int> counts;
+  int in_flight = 0;
+  for (const std::string& call : spy.calls) {
+    if (call == "cudaEventRecord") ++in_flight;
+    if (call == "cudaEventSynchronize") counts.push_back(in_flight--);
+  }
+  return counts;
+}
+
+TEST_F(PipelineTest, KeepsEveryStreamBusyWithinAJobAndAcrossJobs) {
+  for (const int jobs : {1, 6}) {
+    const RuntimeSpy spy;
+    ExpectReferenceResults(jobs, 6 * 32 / jobs, 256);
+    EXPECT_EQ(BatchesInFlightAtWaits(spy), (std::vector{3, 3, 3, 3, 2, 1}));
+    EXPECT_EQ(spy.streams.size(), 3);
+  }
+}
+
+TEST_F(PipelineTest, TinyJobsShareTheirCopies) {
+  const RuntimeSpy spy;
+  ExpectReferenceResults(40, 2, 33);
+  EXPECT_EQ(spy.Count("cudaMemcpyAsync"), 2);
+}
+
+TEST_F(PipelineTest, AllocatesNothingWhileRowsFit) {
+  const RuntimeSpy spy;
+  ExpectReferenceResults(300, 1, 1);
+  for (const char* name : {"emb-fp32", "emb-int8", "int4wo-32", "fp8dq-per_row"}) {
+    ExpectReferenceResult(name, Matrix(700, 32));
+  }
+  EXPECT_EQ(spy.Count("cudaMalloc") + spy.Count("cudaMallocHost"), 0);
+}
+
+TEST_F(PipelineTest, KeepsModestGrowthForTheNextCall) {
+  const HostTensor input = Matrix(3 * 128, 256);
+  RuntimeSpy spy;
+  ExpectReferenceResult("fp8-block", input);
+  EXPECT_EQ(spy.Count("cudaMalloc"), 3);
+  spy.calls.clear();
+  ExpectReferenceResult("fp8-block", input);
+  EXPECT_EQ(spy.Count("cudaMalloc"), 0);
+}
+
+TEST_F(PipelineTest, GivesBackWhatAHugeRowNeeded) {
+  const int64_t usual_bytes = AllocatedBytes();
+  ExpectReferenceResult("int8wo", Matrix(1, 100'000));
+  EXPECT_LE(AllocatedBytes(), usual_bytes);
+  ExpectReferenceResult("int8wo", Matrix(100, 256));
+  EXPECT_EQ(AllocatedBytes(), usual_bytes);
+}
+
+TEST_F(PipelineTest, AnyCallMayFailAndLeavesItIdleAndUsable) {
+  // Each row outgrows its stream's buffers, so allocations are among the calls, some while others are in
+  // flight.
+  const HostTensor input = Matrix(4, 12'000);
+  const HostTensor small = Matrix(100, 256);
+  const absl::StatusOr<TensorMap> small_result = QuantizeOn(*CreateReferenceBackend(), "int8wo", small);
+  std::set<std::string> failed_calls;
+  for (size_t index = 0;; ++index) {
+    const std::unique_ptr<Backend> fresh = *CreateTestBackend(kOptions);
+    RuntimeSpy spy;
+    spy.failing_call = index;
+    const absl::Status status = QuantizeOn(*fresh, "int8wo", input).status();
+    if (index >= spy.calls.size()) break;
+
+    const std::string call = spy.calls[index];
+    failed_calls.insert(call);
+    EXPECT_TRUE(spy.AllStreamsAreIdle()) << call;
+    EXPECT_EQ(ReasonName(status), "DEVICE_FAILED") << call;
+    EXPECT_THAT(std::string(status.message()), StartsWith("cuda:0: " + call + " "));
+    EXPECT_EQ(Difference(QuantizeOn(*fresh, "int8wo", small), small_result), "") << call;
+  }
+  EXPECT_EQ(failed_calls,
+            (std::set<std::string>{"cudaEventRecord", "cudaEventSynchronize", "cudaLaunchKernel",
+                                   "cudaMalloc", "cudaMallocHost", "cudaMemcpyAsync", "cudaSetDevice"}));
+}
+
+TEST_F(PipelineTest, AFailedStartHoldsNoMemory) {
+  const int64_t bytes_before = AllocatedBytes();
+  RuntimeSpy spy;
+  spy.failing_call = 4;  // After cudaSetDevice, the second stream's second buffer.
+  const absl::Status status = CreateCudaBackend(kOptions).status();
+  EXPECT_EQ(ReasonName(status), "DEVICE_FAILED");
+  EXPECT_THAT(std::string(status.message()), StartsWith("cuda:0: cudaMallocHost of "));
+  EXPECT_EQ(AllocatedBytes(), bytes_before);
+}
+
+TEST_F(PipelineTest, RunsOnItsOwnDeviceFromAnyThread) {
+  const int last = *CountCudaDevices() - 1;
+  const absl::StatusOr<std::unique_ptr<Backend>> on_last = CreateCudaBackend({.ordinal = last});
+  ASSERT_TRUE(on_last.ok()) << on_last.status();
+  EXPECT_EQ((*on_last)->info().id, "cuda:" + std::to_string(last));
+  EXPECT_GT((*on_last)->info().memory_bytes, 0);
+
+  const HostTensor input = Matrix(5, 64);
+  const RuntimeSpy spy;
+  std::thread([&] {
+    EXPECT_EQ(Difference(QuantizeOn(**on_last, "int8wo", input), QuantizeOn(backend(), "int8wo", input)), "");
+  }).join();
+  EXPECT_EQ(spy.Count("cudaSetDevice"), 2);
+}
+
+}  // namespace
+}  // namespace quantd::test
