@@ -11,7 +11,8 @@ target_link_libraries(quantd_format PUBLIC absl::status absl::statusor absl::str
 add_library(quantd_reference reference/reference_backend.cc)
 target_link_libraries(quantd_reference PUBLIC quantd_format)
 
+add_subdirectory(cpu)
 add_subdirectory(cuda)
 
 add_library(quantd_kernels INTERFACE)
-target_link_libraries(quantd_kernels INTERFACE quantd_reference quantd_cuda)
+target_link_libraries(quantd_kernels INTERFACE quantd_reference quantd_cpu quantd_cuda)

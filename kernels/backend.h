@@ -32,6 +32,11 @@ struct QuantizeJob {
   std::array<std::byte*, Layout::kMaxParts> parts{};  // Room for each of layout.parts().
 
   ValueFaults faults;  // Set by the backend. If there are any, the parts hold nothing of use.
+
+  // Lays the parts one after another in layout.output_bytes() of memory.
+  void PlacePartsAt(std::byte* output) {
+    for (size_t i = 0; i < layout.parts().size(); output += layout.parts()[i++].bytes()) parts[i] = output;
+  }
 };
 
 // Every backend writes the same bytes, however jobs are grouped into calls. One thread calls a backend at a
@@ -54,7 +59,7 @@ class Backend {
 std::unique_ptr<Backend> CreateReferenceBackend();
 
 struct CpuOptions {
-  int threads = 0;              // 0 means one for each core that the process may use.
+  int threads = 0;              // At most one for each core that the process may use, which is what 0 means.
   std::string instruction_set;  // One of SupportedInstructionSets(); empty means the best.
   // The input that a thread takes at a time. A call with only a few such tasks stays on the calling thread.
   int64_t task_bytes = int64_t{512} << 10;

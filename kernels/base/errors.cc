@@ -82,11 +82,15 @@ std::optional<Position> PositionOf(const absl::Status& status) {
   return Position{*row, NumberPayload(status, kColumnKey)};
 }
 
-absl::Status WithContext(std::string_view context, const absl::Status& status) {
-  absl::Status result(status.code(), absl::StrFormat("%s: %s", context, status.message()));
+absl::Status WithMessage(const absl::Status& status, std::string_view message) {
+  absl::Status result(status.code(), AbslView(message));
   status.ForEachPayload(
       [&](absl::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
   return result;
+}
+
+absl::Status WithContext(std::string_view context, const absl::Status& status) {
+  return WithMessage(status, absl::StrFormat("%s: %s", context, status.message()));
 }
 
 absl::Status ForTensor(std::string_view name, const absl::Status& status) {

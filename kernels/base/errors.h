@@ -45,7 +45,10 @@ absl::Status ErrorAt(Reason reason, Position position, std::string_view message)
 std::string ReasonName(const absl::Status& status);
 std::optional<Position> PositionOf(const absl::Status& status);
 
-// The same status with "context: " before its message.
+// The same code, reason and position with other words.
+absl::Status WithMessage(const absl::Status& status, std::string_view message);
+
+// The same status with "context: " before its message. OK stays OK.
 absl::Status WithContext(std::string_view context, const absl::Status& status);
 absl::Status ForTensor(std::string_view name, const absl::Status& status);
 

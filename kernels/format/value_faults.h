@@ -19,6 +19,7 @@ struct ValueFaults {
   int64_t overflow_row =
       kNoRow;  // The first row whose scale, zero or cast is not finite. Moot if `non_finite`.
 
+  bool any() const { return non_finite || overflow_row != kNoRow; }
   void NoteOverflow(int64_t row) { overflow_row = std::min(overflow_row, row); }
   void Merge(const ValueFaults& other) {
     non_finite = non_finite || other.non_finite;

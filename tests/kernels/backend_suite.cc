@@ -21,6 +21,16 @@ void BackendSuite::SetUp() {
   backend_ = *std::move(created);
 }
 
+void ExpectTheGoldens(Backend& backend) {
+  std::set<std::string> presets;
+  for (const QuantizeGolden& golden : QuantizeGoldens()) {
+    EXPECT_EQ(DifferenceFromGolden(QuantizeOn(backend, golden.preset, golden.input), golden), "")
+        << golden.name;
+    presets.insert(golden.preset);
+  }
+  EXPECT_EQ(presets.size(), AllPresets().size());
+}
+
 namespace {
 
 void ExpectReferenceResult(Backend& backend, std::string_view preset, const HostTensor& input) {
@@ -40,15 +50,7 @@ int64_t Between(int64_t low, int64_t high, std::mt19937_64& random) {
   return std::uniform_int_distribution<int64_t>(low, high)(random);
 }
 
-TEST_P(BackendSuite, MatchesTheGoldensOfEveryPreset) {
-  std::set<std::string> presets;
-  for (const QuantizeGolden& golden : QuantizeGoldens()) {
-    EXPECT_EQ(DifferenceFromGolden(QuantizeOn(backend(), golden.preset, golden.input), golden), "")
-        << golden.name;
-    presets.insert(golden.preset);
-  }
-  EXPECT_EQ(presets.size(), AllPresets().size());
-}
+TEST_P(BackendSuite, MatchesTheGoldensOfEveryPreset) { ExpectTheGoldens(backend()); }
 
 TEST_P(BackendSuite, MatchesTheReferenceOnAwkwardShapesAndValues) {
   std::mt19937_64 random(1);
@@ -186,8 +188,7 @@ TEST_P(BackendSuite, TakesUnalignedBuffers) {
     const Layout layout = *Layout::Create(preset.scheme, input.dtype, input.shape);
     std::vector<std::byte> memory(1 + layout.input_bytes() + layout.output_bytes());
     QuantizeJob job{layout, &memory[1]};
-    std::byte* next = std::ranges::copy(input.bytes, &memory[1]).out;
-    for (size_t i = 0; i < layout.parts().size(); next += layout.parts()[i++].bytes()) job.parts[i] = next;
+    job.PlacePartsAt(std::ranges::copy(input.bytes, &memory[1]).out);
     ASSERT_EQ(backend().Quantize(std::array{&job}), absl::OkStatus());
 
     const TensorMap expected = *QuantizeOn(*CreateReferenceBackend(), preset.name, input);

@@ -31,4 +31,6 @@ class BackendSuite : public testing::TestWithParam<BackendUnderTest> {
   std::unique_ptr<Backend> backend_;
 };
 
+void ExpectTheGoldens(Backend& backend);
+
 }  // namespace quantd::test

@@ -3,9 +3,18 @@
 namespace quantd::test {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(Reference, BackendSuite,
-                         testing::Values(BackendUnderTest{"scalar", CreateReferenceBackend}),
+BackendUnderTest Cpu(const std::string& name, const CpuOptions& options) {
+  return {name, [options] { return CreateCpuBackend(options); }};
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, BackendSuite,
+                         testing::Values(Cpu("baseline", {.instruction_set = "baseline"}),
+                                         Cpu("avx2", {.instruction_set = "avx2"}),
+                                         Cpu("avx512", {.instruction_set = "avx512"}),
+                                         Cpu("threaded", {.task_bytes = 100})),
                          BackendSuite::Name);
+
+TEST(Reference, MatchesTheGoldensOfEveryPreset) { ExpectTheGoldens(*CreateReferenceBackend()); }
 
 }  // namespace
 }  // namespace quantd::test

@@ -1,0 +1,20 @@
+find_package(TBB CONFIG REQUIRED)
+
+add_library(quantd_cpu cpu_backend.cc quantize_rows.cc)
+target_link_libraries(quantd_cpu PUBLIC quantd_format PRIVATE TBB::tbb)
+
+# Compiles simd/ for one instruction set, into the namespace NAME.
+function(quantd_instruction_set name)
+  add_library(quantd_simd_${name} OBJECT simd/select_stages.cc)
+  target_compile_definitions(quantd_simd_${name} PRIVATE QUANTD_ISA=${name})
+  target_compile_options(quantd_simd_${name} PRIVATE ${ARGN})
+  target_sources(quantd_cpu PRIVATE $<TARGET_OBJECTS:quantd_simd_${name}>)
+endfunction()
+
+quantd_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  quantd_instruction_set(avx2 -mavx2 -mf16c -mfma)
+  # g++ 12 takes the deliberately undefined vectors in its own AVX-512 header for mistakes.
+  quantd_instruction_set(avx512 -mavx512bw -mavx512dq -mavx512vl -mf16c -mfma
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
+endif()

@@ -1,0 +1,62 @@
+// primitives.h for AVX2 with F16C.
+#pragma once
+
+#include "kernels/cpu/simd/primitives_x86.h"
+
+namespace quantd::cpu::QUANTD_ISA {
+
+template <DType T>
+QUANTD_INLINE Floats LoadFloats(const std::byte* from) {
+  if constexpr (T == DType::kF32) return Load<Floats>(from);
+  if constexpr (T == DType::kF16) return _mm256_cvtph_ps(Load<__m128i>(from));
+  return Floats(Words(_mm256_cvtepu16_epi32(Load<__m128i>(from))) << 16);
+}
+
+template <DType T>
+QUANTD_INLINE Pair LoadPair(const std::byte* from) {
+  if constexpr (T == DType::kBF16) {
+    // Interleaving with zeros widens bf16 in one instruction, and Narrow is its exact inverse.
+    const auto values = Load<__m256i>(from);
+    return {Floats(_mm256_unpacklo_epi16(__m256i{}, values)),
+            Floats(_mm256_unpackhi_epi16(__m256i{}, values))};
+  }
+  return {LoadFloats<T>(from), LoadFloats<T>(from + kLanes * WorkingFloatBytes(T))};
+}
+
+QUANTD_INLINE void StoreF16(Floats values, std::byte* to) {
+  Store(_mm256_cvtps_ph(values, kToNearestEven), to);
+}
+
+QUANTD_INLINE Floats ThroughF16(Floats values) {
+  return _mm256_cvtph_ps(_mm256_cvtps_ph(values, kToNearestEven));
+}
+
+QUANTD_INLINE Ints RoundToInts(Floats values) { return Ints(_mm256_cvtps_epi32(values)); }
+
+QUANTD_INLINE Ints WeighHalves(Words words, int low) {
+  return Ints(_mm256_madd_epi16(__m256i(words), _mm256_set1_epi32(1 << 16 | low)));
+}
+
+QUANTD_INLINE Shorts Narrow(Ints first, Ints second) {
+  return Shorts(_mm256_packs_epi32(__m256i(first), __m256i(second)));
+}
+
+QUANTD_INLINE Bytes ToUnsignedBytes(const StepShorts& step) {
+  return Bytes(_mm256_packus_epi16(__m256i(step.pairs[0]), __m256i(step.pairs[1])));
+}
+
+QUANTD_INLINE Bytes ToSignedBytes(const StepShorts& step) {
+  return Bytes(_mm256_packs_epi16(__m256i(step.pairs[0]), __m256i(step.pairs[1])));
+}
+
+// The pack instructions work within each 128-bit half.
+template <DType T>
+QUANTD_INLINE Bytes Reorder(Bytes bytes) {
+  if constexpr (T == DType::kBF16) return Bytes(_mm256_permute4x64_epi64(__m256i(bytes), 0b11'01'10'00));
+  return Bytes(_mm256_permutevar8x32_epi32(__m256i(bytes), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
+QUANTD_INLINE uint32_t LeastLane(Halves lanes) { return LeastOf16Bits(__m256i(lanes)); }
+QUANTD_INLINE uint32_t LeastLane(Words lanes) { return LeastOf32Bits(__m256i(lanes)); }
+
+}  // namespace quantd::cpu::QUANTD_ISA

@@ -1,0 +1,107 @@
+// Each preset on one thread, as a share of the speed at which memcpy copies the same input.
+//
+// Every iteration times a copy and then the kernel, so that both meet the same machine, and the median of
+// those ratios is reported. Names are PRESET/DTYPE/COLUMNS/INSTRUCTION_SET; by default the bf16 ones run.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <cstring>
+#include <ctime>
+#include <map>
+#include <random>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "kernels/backend.h"
+#include "kernels/format/presets.h"
+#include "tests/support/matrices.h"
+
+namespace quantd {
+namespace {
+
+constexpr int64_t kInputBytes = int64_t{512} << 20;
+constexpr int kIterations = 9;
+
+// Processor time, so that sharing the core with another program does not count.
+template <class Work>
+double Seconds(Work work) {
+  const std::clock_t start = std::clock();
+  work();
+  benchmark::ClobberMemory();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+const std::vector<std::byte>& Input(DType dtype) {
+  static std::map<DType, std::vector<std::byte>> inputs;
+  std::vector<std::byte>& input = inputs[dtype];
+  if (input.empty()) {
+    std::mt19937_64 random(1);
+    const std::vector<std::byte> sample = test::NormalMatrix(dtype, 1021, 1031, random).bytes;
+    while (std::ssize(input) < kInputBytes) input.insert(input.end(), sample.begin(), sample.end());
+  }
+  return input;
+}
+
+void Quantize(benchmark::State& state, const Preset& preset, DType dtype, int64_t columns,
+              const std::string& instruction_set) {
+  static std::vector<std::byte> output(2 * kInputBytes);
+  const std::unique_ptr<Backend> backend =
+      CreateCpuBackend({.threads = 1, .instruction_set = instruction_set}).value();
+  const int64_t rows = kInputBytes / WorkingFloatBytes(dtype) / columns;
+  QuantizeJob job{Layout::Create(preset.scheme, dtype, std::array{rows, columns}).value(),
+                  Input(dtype).data()};
+  job.PlacePartsAt(output.data());
+
+  std::vector<double> copy_seconds;
+  std::vector<double> kernel_seconds;
+  std::vector<double> shares;
+  for ([[maybe_unused]] auto iteration : state) {
+    absl::Status status;
+    copy_seconds.push_back(Seconds([&] { std::memcpy(output.data(), job.input, kInputBytes); }));
+    kernel_seconds.push_back(Seconds([&] { status = backend->Quantize(std::array{&job}); }));
+    if (!status.ok() || job.faults.any()) state.SkipWithError("quantizing failed");
+    shares.push_back(100 * copy_seconds.back() / kernel_seconds.back());
+    state.SetIterationTime(kernel_seconds.back());
+  }
+  state.counters["GB/s"] = kInputBytes / 1e9 / Median(kernel_seconds);
+  state.counters["memcpy GB/s"] = kInputBytes / 1e9 / Median(copy_seconds);
+  state.counters["share %"] = Median(shares);
+}
+
+void RegisterAll() {
+  for (const std::string& instruction_set : SupportedInstructionSets()) {
+    for (const DType dtype : test::kInputDTypes) {
+      for (const Preset& preset : AllPresets()) {
+        for (const int64_t columns : {4096, 128}) {
+          if (columns == 128 && preset.scheme.packing != Packing::kFused) continue;  // Embeddings are narrow.
+          const std::string name =
+              absl::StrFormat("%s/%s/%d/%s", preset.name, DTypeName(dtype), columns, instruction_set);
+          benchmark::RegisterBenchmark(name.c_str(), Quantize, preset, dtype, columns, instruction_set)
+              ->Iterations(kIterations)
+              ->UseManualTime()
+              ->Unit(benchmark::kMillisecond);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace quantd
+
+int main(int argc, char** argv) {
+  std::string filter = "--benchmark_filter=/BF16/.*/" + quantd::SupportedInstructionSets().front();
+  std::string tabular = "--benchmark_counters_tabular=true";
+  std::vector<char*> arguments = {argv[0], filter.data(), tabular.data()};
+  arguments.insert(arguments.end(), argv + 1, argv + argc);
+  argc = static_cast<int>(arguments.size());
+  benchmark::Initialize(&argc, arguments.data());
+  if (benchmark::ReportUnrecognizedArguments(argc, arguments.data())) return 2;
+  quantd::RegisterAll();
+  benchmark::RunSpecifiedBenchmarks();
+}
