@@ -1,1 +1,38 @@
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
 
+add_compile_definitions(QUANTD_VERSION="${PROJECT_VERSION}")
+
+add_library(quantd_policy policy/checkpoint_plan.cc policy/model_config.cc policy/tensor_role.cc)
+target_link_libraries(quantd_policy PUBLIC quantd_format PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(quantd_scheduler scheduler/memory_budget.cc scheduler/scheduler.cc)
+target_link_libraries(quantd_scheduler PUBLIC quantd_format Threads::Threads)
+
+add_library(quantd_metrics metrics/metrics.cc)
+target_link_libraries(quantd_metrics PUBLIC quantd_scheduler PRIVATE prometheus-cpp::pull)
+
+add_library(quantd_runtime
+  runtime/devices.cc
+  runtime/flags.cc
+  runtime/listen_address.cc
+  runtime/log.cc
+  runtime/stop_signal.cc)
+target_link_libraries(quantd_runtime
+  PUBLIC quantd_kernels
+  PRIVATE CLI11::CLI11 gRPC::gpr protobuf::libprotobuf spdlog::spdlog)
+
+add_library(quantd_rpc
+  rpc/convert.cc
+  rpc/describe.cc
+  rpc/plan.cc
+  rpc/quantize_stream.cc
+  rpc/quantize_unary.cc
+  rpc/result_writer.cc
+  rpc/server.cc)
+target_link_libraries(quantd_rpc
+  PUBLIC quantd_metrics quantd_runtime
+  PRIVATE quantd_policy quantd_proto quantd_wire gRPC::grpc++_reflection PkgConfig::libdeflate)
+
+add_executable(quantd main.cc)
+target_link_libraries(quantd PRIVATE quantd_health_proto quantd_rpc quantd_wire)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "kernels/base/errors.h"
+#include "server/metrics/metrics.h"
+#include "server/runtime/log.h"
+#include "server/scheduler/memory_budget.h"
+#include "server/scheduler/scheduler.h"
+
+namespace quantd::rpc {
+
+// The parts of the server that calls share. They outlive every call.
+struct Resources {
+  Scheduler& scheduler;
+  MemoryBudget& budget;
+  Metrics& metrics;
+  std::string device_choice;
+};
+
+// What a handler has to work with.
+struct Call {
+  const Resources& server;
+  std::function<bool()> cancelled;
+
+  // Counts and logs a tensor's outcome, and returns it with the tensor's name in its message.
+  absl::Status FinishTensor(std::string_view name, const absl::Status& outcome) const {
+    absl::Status status = ForTensor(name, outcome);
+    server.metrics.TensorFinished(status);
+    if (!status.ok()) Log(LogLevel::kInfo, "refused " + std::string(status.message()));
+    return status;
+  }
+};
+
+}  // namespace quantd::rpc

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace quantd {
+
+// Holds back SIGTERM and SIGINT for WaitForStop. Threads inherit this, so call it before starting any.
+void BlockStopSignals();
+
+// Returns what asked for the stop.
+std::string WaitForStop(bool watch_stdin);
+
+}  // namespace quantd
