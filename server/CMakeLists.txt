@@ -35,4 +35,6 @@ target_link_libraries(quantd_rpc
   PRIVATE quantd_policy quantd_proto quantd_wire gRPC::grpc++_reflection PkgConfig::libdeflate)
 
 add_executable(quantd main.cc)
-target_link_libraries(quantd PRIVATE quantd_health_proto quantd_rpc quantd_wire)
+# No code refers to the service's descriptor, but reflection needs it.
+target_link_libraries(quantd PRIVATE
+  -Wl,--whole-archive quantd_proto -Wl,--no-whole-archive quantd_health_proto quantd_rpc quantd_wire)
