@@ -16,9 +16,6 @@ struct SmallDivisor {
   static constexpr SmallDivisor Of(int64_t value) {
     return {static_cast<uint32_t>(value), static_cast<uint32_t>(CeilDiv(int64_t{1} << 31, value))};
   }
-  QUANTD_INLINE constexpr uint32_t Divide(uint32_t dividend) const {
-    return static_cast<uint32_t>((static_cast<uint64_t>(2 * dividend) * multiplier) >> 32);
-  }
 };
 
 // How a matrix is cut into panels: rectangles of whole blocks that fit in shared memory. A block of several
@@ -41,7 +38,7 @@ inline constexpr int kMaxPanelBytes = 64 << 10;
 
 // Takes (DeviceMatrix). A thread block for each row, with a window's size in shared memory.
 const void* LongRowKernel(DType input);
-inline constexpr int kLongRowThreads = 512;
+inline constexpr int kLongRowThreads = 256;
 inline constexpr int kWindowBytes = 96 << 10;  // Some GPUs allow a thread block only 99 KiB.
 inline constexpr int kHeldBytes = 32 << 10;    // What follows the first window waits in registers.
 

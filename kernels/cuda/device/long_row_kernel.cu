@@ -14,7 +14,7 @@ constexpr uint32_t kHeldPerThread = kHeldVectors / kLongRowThreads;
 constexpr uint32_t kWarps = kLongRowThreads / kWarpLanes;
 
 __device__ __forceinline__ void StartCopyOfWindow(const uint4* source, uint32_t vectors) {
-  for (uint32_t i = threadIdx.x; i < vectors; i += kLongRowThreads) StartCopyToShared(i, source + i);
+  StartCopiesToShared<kLongRowThreads>(vectors, [&](uint32_t i) { return source + i; });
 }
 
 // From each thread's range to the row's scaler, which it leaves in `scaler`.
@@ -50,6 +50,7 @@ __global__ void __launch_bounds__(kLongRowThreads, 2)
   }
 
   RangeFinder<kInput> finder;
+#pragma unroll 4
   for (int64_t i = kWindowVectors + kHeldVectors + threadIdx.x; i < vectors; i += kLongRowThreads) {
     finder.Add(__ldg(row + i));
   }

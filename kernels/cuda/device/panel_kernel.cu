@@ -11,12 +11,16 @@
 namespace quantd::cuda {
 namespace {
 
+__device__ __forceinline__ uint32_t operator/(uint32_t dividend, SmallDivisor divisor) {
+  return __umulhi(2 * dividend, divisor.multiplier);
+}
+
 // This thread block's panel, cut short at the matrix's edges.
 struct Panel {
   int64_t first_block_row;
   int64_t first_block_column;
   int64_t first_run;
-  int64_t runs_per_matrix_row;
+  int64_t skipped_runs;  // Between the end of one of its rows and the start of the next.
   SmallDivisor runs_across;
   uint32_t runs;
   uint32_t blocks_across;
@@ -31,8 +35,8 @@ struct Panel {
     const auto rows =
         static_cast<uint32_t>(Min(plan.blocks_down * matrix.block_rows, matrix.rows - first_row));
     first_run = first_row * matrix.runs_per_row + first_block_column * matrix.block_runs;
-    runs_per_matrix_row = matrix.runs_per_row;
     runs_across = panel_column + 1 == plan.panels_across ? plan.last_runs_across : plan.runs_across;
+    skipped_runs = matrix.runs_per_row - runs_across.value;
     runs = rows * runs_across.value;
     blocks_across = Min<int64_t>(plan.blocks_across, matrix.blocks_per_row - first_block_column);
     blocks_down = Min(plan.blocks_down, rows);
@@ -40,18 +44,18 @@ struct Panel {
 
   // Where one of the panel's runs lies in the matrix.
   __device__ __forceinline__ int64_t MatrixRun(uint32_t run) const {
-    const uint32_t row = runs_across.Divide(run);
-    return first_run + row * runs_per_matrix_row + (run - row * runs_across.value);
+    return first_run + run + run / runs_across * skipped_runs;
   }
 };
 
 template <DType kInput>
 __device__ __forceinline__ void CopyPanel(const DeviceMatrix& matrix, const Panel& panel) {
   constexpr uint32_t kRunVectors = RunVectors(kInput);
-  const uint4* source = reinterpret_cast<const uint4*>(matrix.input) + threadIdx.x % kRunVectors;
-  for (uint32_t vector = threadIdx.x; vector < panel.runs * kRunVectors; vector += kPanelThreads) {
-    StartCopyToShared(vector, source + panel.MatrixRun(vector / kRunVectors) * kRunVectors);
-  }
+  const uint4* first = reinterpret_cast<const uint4*>(matrix.input) + panel.first_run * kRunVectors;
+  const int64_t skipped_vectors = panel.skipped_runs * kRunVectors;
+  StartCopiesToShared<kPanelThreads>(panel.runs * kRunVectors, [&](uint32_t vector) {
+    return first + vector + vector / kRunVectors / panel.runs_across * skipped_vectors;
+  });
   AwaitCopiesToShared();
 }
 
@@ -85,6 +89,7 @@ __device__ __forceinline__ void ScaleBlocks(const DeviceMatrix& matrix, const Pa
 
   const uint32_t team_warps = Max((1U << plan.team_log2) / kWarpLanes, 1U);
   Range range = ranges[block * team_warps];
+#pragma unroll 1
   for (uint32_t warp = 1; warp < team_warps; ++warp) range = Merge(range, ranges[block * team_warps + warp]);
   scalers[block] = ScaleBlock(matrix, panel.first_block_row + row, panel.first_block_column + column, range);
 }
@@ -104,7 +109,7 @@ __global__ void __launch_bounds__(kPanelThreads)
 
   const RunEncoder<kInput> encoder(matrix);
   for (uint32_t run = threadIdx.x; run < panel.runs; run += kPanelThreads) {
-    encoder.Encode(run, scalers[plan.runs_per_block.Divide(run)], panel.MatrixRun(run));
+    encoder.Encode(run, scalers[run / plan.runs_per_block], panel.MatrixRun(run));
   }
 }
 
