@@ -20,7 +20,7 @@ run_logged() {
     ((status != 124)) || die "the tests did not finish within $TIME_LIMIT_SECONDS seconds."
     die "the tests failed with status $status."
   fi
-  grep -E '^\[ +(OK|PASSED|SKIPPED) +\]' "$1" || true
+  grep -E '^\[ +(OK|PASSED) +\]' "$1" || true
 }
 
 # QEMU ends a program at the first instruction that the model lacks, which tests the run-time dispatch.

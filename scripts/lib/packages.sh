@@ -11,7 +11,7 @@ BUILD_PACKAGES=(
 FORMAT_PACKAGES=(clang-format-19)
 LINT_PACKAGES=(clang-tidy-19 shellcheck)
 QEMU_PACKAGES=(qemu-user)
-BOCHS_PACKAGES=(bochs bochs-term bochsbios vgabios isolinux syslinux-common genisoimage cpio)
+BOCHS_PACKAGES=(mmdebstrap debian-archive-keyring genisoimage cpio)
 
 installs_allowed() { [[ -z ${QUANTD_NO_INSTALL:-} ]]; }
 
