@@ -1,0 +1,27 @@
+# File formats and publishing: everything that needs no server.
+add_library(quantd_client_files
+  checkpoint.cc
+  cleanup.cc
+  destination.cc
+  file.cc
+  json.cc
+  native_format.cc
+  part_writer.cc
+  safetensors.cc
+  staged_output.cc)
+target_link_libraries(quantd_client_files
+  PUBLIC quantd_client Threads::Threads
+  PRIVATE absl::flat_hash_set nlohmann_json::nlohmann_json)
+
+add_executable(quantctl
+  arguments.cc
+  console.cc
+  main.cc
+  private_server.cc
+  progress.cc
+  quantize_command.cc
+  server_commands.cc
+  server_link.cc
+  transfer.cc)
+target_link_libraries(quantctl PRIVATE quantd_client_files quantd_wire CLI11::CLI11)
+set_source_files_properties(arguments.cc PROPERTIES COMPILE_DEFINITIONS QUANTD_VERSION="${PROJECT_VERSION}")

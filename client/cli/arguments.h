@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+namespace quantd::client {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitBadUsage = 2;
+
+enum class Command : uint8_t { kQuantize, kSchemes, kInfo };
+
+struct Arguments {
+  Command command = Command::kInfo;
+  std::string server;  // Empty for a private one.
+
+  std::string input;
+  std::string output;
+  std::string scheme;
+  bool overwrite = false;
+};
+
+// The arguments; or an exit status, after it has printed the help, the version or a usage error.
+std::variant<Arguments, int> ParseArguments(int argc, char** argv);
+
+}  // namespace quantd::client

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "client/cli/arguments.h"
+
+namespace quantd::client {
+
+absl::Status RunQuantize(const Arguments& arguments);
+absl::Status RunSchemes(const Arguments& arguments);
+absl::Status RunInfo(const Arguments& arguments);
+
+}  // namespace quantd::client

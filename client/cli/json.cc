@@ -1,0 +1,178 @@
+#include "client/cli/json.h"
+
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "client/cli/file.h"
+#include "client/cpp/status_macros.h"
+#include "client/cpp/text.h"
+
+namespace quantd::client {
+namespace {
+
+using nlohmann::json;
+using Kind = JsonValue::Kind;
+
+constexpr size_t kMaxDepth = 32;
+
+class VisitingHandler final : public json::json_sax_t {
+ public:
+  explicit VisitingHandler(const JsonVisitor& visitor) : visitor_(visitor) {}
+
+  const absl::Status& status() const { return status_; }
+
+  bool null() override { return Visit({Kind::kNull}); }
+  bool boolean(bool /*value*/) override { return Visit({}); }
+  bool number_integer(int64_t /*negative*/) override { return Visit({}); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return Visit({}); }
+  bool binary(json::binary_t& /*value*/) override { return Visit({}); }
+  bool string(std::string& text) override { return Visit({Kind::kString, text}); }
+  bool number_unsigned(uint64_t value) override {
+    if (value > std::numeric_limits<int64_t>::max()) return Visit({});
+    return Visit({.kind = Kind::kCount, .count = static_cast<int64_t>(value)});
+  }
+
+  bool start_object(size_t /*size*/) override { return Open(Kind::kObject); }
+  bool start_array(size_t /*size*/) override { return Open(Kind::kArray); }
+  bool end_object() override { return Close(); }
+  bool end_array() override { return Close(); }
+
+  bool key(std::string& key) override {
+    path_.back() = key;
+    return keys_.back().insert(key).second || Fail(absl::StrFormat("the key %s appears twice", Quote(key)));
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const json::exception& error) override {
+    // Drop the library's error number before the message, and the possibly huge token after it.
+    std::string_view message = error.what();
+    message.remove_prefix(message.find("] ") + 2);
+    return Fail("invalid JSON: " +
+                std::string(message.substr(0, message.find("; last read")).substr(0, 200)));
+  }
+
+ private:
+  bool Visit(const JsonValue& value) {
+    status_ = visitor_(path_, value);
+    return status_.ok();
+  }
+
+  bool Open(Kind kind) {
+    if (path_.size() == kMaxDepth)
+      return Fail(absl::StrFormat("it nests more than %d levels deep", kMaxDepth));
+    if (!Visit({kind})) return false;
+    path_.emplace_back();
+    keys_.emplace_back();
+    return true;
+  }
+
+  bool Close() {
+    path_.pop_back();
+    keys_.pop_back();
+    return true;
+  }
+
+  bool Fail(const std::string& message) {
+    status_ = absl::InvalidArgumentError(message);
+    return false;
+  }
+
+  const JsonVisitor& visitor_;
+  std::vector<std::string> path_;
+  std::vector<absl::flat_hash_set<std::string>> keys_;
+  absl::Status status_;
+};
+
+void AppendUtf8(uint32_t code, std::string& text) {
+  if (code < 0x80) {
+    text += static_cast<char>(code);
+    return;
+  }
+  const int tail_bytes = 1 + static_cast<int>(code >= 0x800) + static_cast<int>(code >= 0x10000);
+  text += static_cast<char>((0xFF80 >> tail_bytes) | (code >> (6 * tail_bytes)));
+  for (int i = tail_bytes - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
+}
+
+std::optional<std::string> Utf16ToUtf8(std::string_view bytes, bool big_endian) {
+  if (bytes.size() % 2 != 0) return std::nullopt;
+  std::string text;
+  uint32_t high_surrogate = 0;
+  for (size_t i = 0; i < bytes.size(); i += 2) {
+    const uint32_t first = static_cast<uint8_t>(bytes[i]);
+    const uint32_t second = static_cast<uint8_t>(bytes[i + 1]);
+    const uint32_t unit = big_endian ? first << 8 | second : second << 8 | first;
+    const bool is_low_surrogate = (unit & 0xFC00) == 0xDC00;
+    if (is_low_surrogate != (high_surrogate != 0)) return std::nullopt;
+    if ((unit & 0xFC00) == 0xD800) {
+      high_surrogate = unit;
+      continue;
+    }
+    AppendUtf8(is_low_surrogate ? 0x10000 + ((high_surrogate & 0x3FF) << 10) + (unit & 0x3FF) : unit, text);
+    high_surrogate = 0;
+  }
+  if (high_surrogate != 0) return std::nullopt;
+  return text;
+}
+
+absl::StatusOr<std::string> DecodeText(std::string text) {
+  // JSON starts with an ASCII character, so UTF-16 without a mark shows as a zero in the first two bytes.
+  const bool big_endian = text.starts_with("\xFE\xFF") || (text.size() >= 2 && text[0] == '\0');
+  const bool little_endian = text.starts_with("\xFF\xFE") || (text.size() >= 2 && text[1] == '\0');
+  if (big_endian || little_endian) {
+    std::optional<std::string> decoded = Utf16ToUtf8(text, big_endian);
+    if (!decoded || decoded->find('\0') != std::string::npos) {
+      return absl::InvalidArgumentError("it is not text in UTF-8 or UTF-16; save it as UTF-8");
+    }
+    text = *std::move(decoded);
+  }
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  while (text.starts_with(kMark)) text.erase(0, kMark.size());
+  if (absl::StripAsciiWhitespace(text).empty()) return absl::InvalidArgumentError("it is empty");
+  QUANTD_TRY(CheckNotPlaceholder(text));
+  return text;
+}
+
+}  // namespace
+
+absl::Status VisitJson(std::string_view text, const JsonVisitor& visitor) {
+  // The parser would take a zero byte for the end, and ignore what follows.
+  if (text.find('\0') != std::string_view::npos) {
+    return absl::InvalidArgumentError("invalid JSON: it holds a zero byte");
+  }
+  VisitingHandler handler(visitor);
+  json::sax_parse(text.begin(), text.end(), &handler);
+  return handler.status();
+}
+
+absl::StatusOr<std::string> ReadJsonText(const std::filesystem::path& path, int64_t max_bytes) {
+  QUANTD_ASSIGN(const File file, File::OpenToRead(path));
+  if (file.size() > max_bytes) {
+    return FileError(path, absl::StrFormat("it has %s, but at most %s are allowed", FormatBytes(file.size()),
+                                           FormatBytes(max_bytes)));
+  }
+  QUANTD_ASSIGN(std::string bytes, file.ReadText(0, file.size()));
+  absl::StatusOr<std::string> text = DecodeText(std::move(bytes));
+  if (!text.ok()) return WithContext(path.string(), text.status());
+  return text;
+}
+
+std::string JsonString(const std::string& text) {
+  return json(text).dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+absl::Status CheckNotPlaceholder(std::string_view start) {
+  if (start.starts_with("version https://git-lfs")) {
+    return absl::InvalidArgumentError("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
+  }
+  const std::string lower = absl::AsciiStrToLower(std::string(start.substr(0, 16)));
+  if (lower.starts_with("<!doctype") || lower.starts_with("<html")) {
+    return absl::InvalidArgumentError("it is a web page, not the file itself; download it again");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace quantd::client

@@ -1,0 +1,142 @@
+// quantctl quantize: check both ends, plan, stage the output, fill it, publish it.
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/checkpoint.h"
+#include "client/cli/commands.h"
+#include "client/cli/console.h"
+#include "client/cli/destination.h"
+#include "client/cli/native_format.h"
+#include "client/cli/server_link.h"
+#include "client/cli/staged_output.h"
+#include "client/cli/transfer.h"
+#include "client/cpp/errors.h"
+#include "client/cpp/status_macros.h"
+#include "client/cpp/text.h"
+
+namespace quantd::client {
+namespace {
+
+std::string Count(int64_t count, const char* noun) {
+  return absl::StrFormat("%d %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+absl::Status PrintDevices(const Client& client, const std::string& address) {
+  QUANTD_ASSIGN(const v1::GetServerInfoResponse info, client.GetServerInfo());
+  const auto append = [](std::string* out, const v1::Device& device) {
+    absl::StrAppendFormat(out, "%s (%s)", device.id(), device.description());
+  };
+  PrintLine(absl::StrFormat("Server:  %s, on %s", address.empty() ? "private" : address,
+                            absl::StrJoin(info.devices(), ", ", append)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::PlanCheckpointResponse> Plan(const Client& client, const Checkpoint& checkpoint,
+                                                const std::string& scheme) {
+  v1::PlanCheckpointRequest request;
+  for (const Shard& shard : checkpoint.shards) {
+    for (const StoredTensor& tensor : shard.header.tensors) *request.add_tensors() = tensor.spec;
+  }
+  // Protobuf would refuse invalid UTF-8, with a worse message than that for an unknown scheme.
+  request.mutable_selector()->mutable_scheme()->set_preset(Printable(scheme));
+  request.set_format(v1::CHECKPOINT_FORMAT_NATIVE);
+  request.set_model_config(checkpoint.config);
+  absl::StatusOr<v1::PlanCheckpointResponse> plan = client.PlanCheckpoint(std::move(request));
+  if (ReasonOf(plan.status()) == "INVALID_MODEL_CONFIG") {
+    return WithContext(checkpoint.config_path.string(), plan.status());
+  }
+  return plan;
+}
+
+absl::Status NothingSelected(const Checkpoint& checkpoint, const v1::PlanCheckpointResponse& plan) {
+  if (plan.tensors().empty()) return FileError(checkpoint.path, "nothing to quantize: it holds no tensors");
+  // The largest tensor is the one that the user most likely meant.
+  int64_t most_bytes = -1;
+  int largest = 0;
+  int index = 0;
+  for (const Shard& shard : checkpoint.shards) {
+    for (const StoredTensor& tensor : shard.header.tensors) {
+      if (tensor.bytes > most_bytes) largest = index;
+      most_bytes = std::max(most_bytes, tensor.bytes);
+      ++index;
+    }
+  }
+  return FileError(
+      checkpoint.path,
+      absl::StrFormat("nothing to quantize: --scheme selects the weights of Linear layers, and finds "
+                      "none among %s; the largest is %s (%s)",
+                      Count(index, "tensor"), Quote(plan.tensors(largest).name()),
+                      plan.tensors(largest).explanation()));
+}
+
+absl::Status PresentPlan(const Checkpoint& checkpoint, const v1::PlanCheckpointResponse& plan) {
+  std::set<std::string> presets;
+  for (const v1::TensorPlan& tensor : plan.tensors()) {
+    if (tensor.has_scheme()) presets.insert(tensor.scheme().preset());
+  }
+  if (!presets.empty()) PrintLine("Scheme:  " + absl::StrJoin(presets, ", "));
+  for (const v1::Finding& finding : plan.findings()) PrintWarning(finding.message());
+  return presets.empty() ? NothingSelected(checkpoint, plan) : absl::OkStatus();
+}
+
+absl::Status StageSideFiles(const SideFiles& side_files, StagedOutput& output, Tasks& tasks) {
+  for (const File& file : side_files.small) {
+    QUANTD_ASSIGN(const File* copy, output.Add(file.path().filename()));
+    tasks.copy.push_back({.input = &file, .bytes = file.size(), .output = copy});
+  }
+  if (!side_files.others.empty()) PrintLine("Omitted: " + absl::StrJoin(side_files.others, ", "));
+  return absl::OkStatus();
+}
+
+absl::Status WriteOutput(const Client& client, const Checkpoint& checkpoint, const SideFiles& side_files,
+                         const v1::PlanCheckpointResponse& plan, const Destination& destination) {
+  StagedOutput output(destination);
+  QUANTD_ASSIGN(Tasks tasks, StageNativeFiles(checkpoint, plan, destination.is_folder, output));
+  QUANTD_TRY(StageSideFiles(side_files, output, tasks));
+  ProgressBar progress(InputBytes(tasks));
+  QUANTD_TRY(RunTasks(tasks, client, progress));
+  for (const Shard& shard : checkpoint.shards) QUANTD_TRY(shard.file.CheckUnchanged());
+  return output.Publish();
+}
+
+void PrintSummary(const v1::PlanTotals& totals, const Destination& destination, double seconds) {
+  const auto input_bytes = static_cast<double>(totals.input_bytes());
+  PrintLine(absl::StrFormat("Layers:  %d quantized to %.2f bits a weight; %s copied",
+                            totals.quantized_tensors(), totals.bits_per_weight(),
+                            Count(totals.copied_tensors(), "other tensor")));
+  PrintLine(absl::StrFormat("Size:    %s -> %s (%.0f%%)", FormatBytes(totals.input_bytes()),
+                            FormatBytes(totals.output_bytes()),
+                            100 * static_cast<double>(totals.output_bytes()) / std::max(input_bytes, 1.0)));
+  PrintLine(absl::StrFormat("Time:    %s, at %s/s", FormatDuration(seconds),
+                            FormatBytes(static_cast<int64_t>(input_bytes / seconds))));
+  PrintLine("Wrote:   " + destination.path.string());
+}
+
+}  // namespace
+
+absl::Status RunQuantize(const Arguments& arguments) {
+  QUANTD_ASSIGN(const Checkpoint checkpoint, OpenCheckpoint(arguments.input));
+  QUANTD_TRY(CheckNotNative(checkpoint));
+  QUANTD_ASSIGN(const Destination destination,
+                ChooseDestination(checkpoint, arguments.output, arguments.overwrite));
+  SideFiles side_files;
+  if (destination.is_folder) {
+    QUANTD_ASSIGN(side_files, OpenSideFiles(checkpoint));
+  }
+
+  return WithServer(arguments.server, [&](const Client& client) -> absl::Status {
+    QUANTD_TRY(PrintDevices(client, arguments.server));
+    const auto start = std::chrono::steady_clock::now();
+    QUANTD_ASSIGN(const v1::PlanCheckpointResponse plan, Plan(client, checkpoint, arguments.scheme));
+    QUANTD_TRY(PresentPlan(checkpoint, plan));
+    QUANTD_TRY(WriteOutput(client, checkpoint, side_files, plan, destination));
+    PrintSummary(plan.totals(), destination,
+                 std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace quantd::client

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/cli/cleanup.h"
+#include "client/cli/destination.h"
+#include "client/cli/file.h"
+
+namespace quantd::client {
+
+// Files that appear at their destination all at once, or not at all.
+//
+// They have no name until Publish, so even SIGKILL leaves nothing. On a file system that lacks unnamed files,
+// such as NFS, they wait in a hidden folder beside the destination, which failure or a signal removes.
+class StagedOutput {
+ public:
+  // `allow_unnamed` is for tests.
+  explicit StagedOutput(Destination destination, bool allow_unnamed = true);
+
+  // Adds a file to the folder; or the one file, whatever `name` is. It lives as long as this object.
+  absl::StatusOr<const File*> Add(const std::string& name);
+
+  absl::Status Publish();
+
+ private:
+  struct Entry {
+    std::string name;
+    File file;
+    bool is_unnamed = false;
+  };
+
+  absl::Status MakeStagingFolder();
+  std::filesystem::path StagedRoot() const { return staging_folder_ / "output"; }
+  std::filesystem::path StagedPath(const std::string& name) const;
+  absl::Status AddManifest();
+  absl::Status NameFiles();
+  absl::Status MoveIntoPlace();
+  absl::Status ReplaceFolder();
+
+  const Destination destination_;
+  const bool allow_unnamed_;
+  std::deque<Entry> entries_;
+  std::filesystem::path staging_folder_;  // Empty until it is needed.
+  Cleanup cleanup_;
+};
+
+}  // namespace quantd::client

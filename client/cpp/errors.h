@@ -1,0 +1,23 @@
+// Statuses that keep the server's stable reason, and the position at fault, beside their message.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "quantd/v1/tensor.pb.h"
+
+namespace quantd::client {
+
+// Such as "NON_FINITE_VALUE"; empty if the status has none. Beside the server's reasons there are:
+//   SERVER_UNREACHABLE  no connection could be made, or it was lost
+//   BAD_REPLY           a result failed its checksum or broke the protocol
+std::string ReasonOf(const absl::Status& status);
+
+// The status as the server sent it, with the row and column at fault.
+v1::Status DetailsOf(const absl::Status& status);
+
+absl::Status StatusFrom(const v1::Status& details);
+absl::Status MakeError(absl::StatusCode code, const std::string& reason, const std::string& message);
+absl::Status BadReply(const std::string& fault);
+
+}  // namespace quantd::client

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/cpp/coverage.h"
+#include "client/cpp/stream.h"
+
+namespace quantd::client {
+
+// Stands between the server's frames and a sink, which then need not trust the server: results must come in
+// the order of their inputs, cover each part exactly once and match their checksum. Anything else is
+// BAD_REPLY.
+class ResultChecker {
+ public:
+  explicit ResultChecker(ResultSink& sink) : sink_(sink) {}
+
+  // Call this before sending a tensor. It alone may be called from another thread.
+  void Expect(std::string name);
+
+  // `data` stands for a chunk's data field, which is not read.
+  absl::Status Accept(const v1::QuantizeStreamResponse& frame, std::span<const ByteSpan> data);
+
+  // After the last frame.
+  absl::Status Finish();
+
+ private:
+  struct PartState {
+    int64_t bytes = 0;
+    Coverage coverage;
+  };
+
+  std::optional<std::string> TakeExpectedName();
+  absl::Status AcceptHeader(const v1::ResultHeader& header);
+  absl::Status AcceptChunk(const v1::ResultChunk& sent, std::span<const ByteSpan> data);
+  absl::Status AcceptTrailer(const v1::ResultTrailer& trailer);
+  absl::Status Fault(const std::string& what) const;
+
+  ResultSink& sink_;
+  std::mutex mutex_;
+  std::deque<std::string> expected_;  // Guarded by mutex_.
+
+  bool in_result_ = false;
+  std::string name_;
+  std::vector<PartState> parts_;
+  uint32_t crc32_ = 0;
+};
+
+}  // namespace quantd::client
