@@ -14,6 +14,9 @@ namespace {
 // A panel is read twice, so it should fit in the first-level cache beside its codes and the next panel.
 constexpr int64_t kPanelBytes = 8 << 10;
 
+// A larger output would have left the caches before anyone read it.
+constexpr int64_t kLargestCachedOutput = 16 << 20;
+
 // Consecutive blocks, in row-major order. Either they are one row high, and may then span many rows, or they
 // lie in one band of rows, and the last may be narrower than the rest.
 struct Panel {
@@ -143,10 +146,12 @@ class RowQuantizer {
         StorePairs(blocks, job_.parts[Layout::kData] + (panel.row + 1) * data_row_bytes_ - kPairBytes,
                    data_row_bytes_);
         break;
-      case Packing::kTinygemm:
-        StorePairs(blocks, &untransposed_[(panel.first_block - first_row_ * blocks_per_row_) * kPairBytes],
-                   kPairBytes);
+      case Packing::kTinygemm: {
+        const int64_t done = panel.first_block - first_row_ * blocks_per_row_;
+        StorePairs(blocks, &untransposed_[done * kPairBytes], kPairBytes);
+        PrefetchTransposed(done, done + blocks);
         break;
+      }
     }
   }
 
@@ -154,6 +159,18 @@ class RowQuantizer {
     for (int64_t i = 0; i < blocks; ++i, to += stride) {
       StoreAs<Stored>(table_.scale[i], to);
       StoreAs<Stored>(table_.zero[i], to + sizeof(Stored));
+    }
+  }
+
+  // Each plane lies in another page, where the processor's own prefetching does not follow. Asking for a
+  // share of the lines after each panel hides their misses behind the arithmetic.
+  void PrefetchTransposed(int64_t first_pair, int64_t end_pair) const {
+    constexpr int64_t kPairsPerLine = 64 / kPairBytes;
+    const Part& part = layout_.parts()[Layout::kScale];
+    const int64_t rows = end_row_ - first_row_;
+    for (int64_t pair = first_pair; pair < end_pair; pair += kPairsPerLine) {
+      const int64_t offset = pair / rows * part.plane_bytes + (first_row_ + pair % rows) * kPairBytes;
+      __builtin_prefetch(job_.parts[Layout::kScale] + offset, /*rw=*/0, /*locality=*/2);
     }
   }
 
@@ -165,6 +182,7 @@ class RowQuantizer {
     for (int64_t block = 0; block < blocks_per_row_; ++block) {
       const std::byte* from = &untransposed_[block * kPairBytes];
       std::byte* to = job_.parts[Layout::kScale] + block * part.plane_bytes + part.OffsetOfRow(first_row_);
+#pragma GCC unroll 8
       for (int64_t row = 0; row < rows; ++row)
         std::memcpy(to + row * kPairBytes, from + row * from_stride, kPairBytes);
     }
@@ -190,7 +208,8 @@ float CastRows(const Stages& stages, const QuantizeJob& job, int64_t first_row, 
   const Layout& layout = job.layout;
   return stages.cast(job.input + first_row * layout.input_row_bytes(),
                      (end_row - first_row) * layout.columns(),
-                     job.parts[Layout::kData] + layout.parts()[Layout::kData].OffsetOfRow(first_row));
+                     job.parts[Layout::kData] + layout.parts()[Layout::kData].OffsetOfRow(first_row),
+                     layout.output_bytes() > kLargestCachedOutput);
 }
 
 ValueFaults Cast(const Stages& stages, const QuantizeJob& job, int64_t first_row, int64_t end_row) {

@@ -17,6 +17,16 @@ struct Run {
   int64_t width = 0;
 };
 
+// How a block's values meet its factor.
+enum class Method : int32_t {
+  kMultiply,
+  kDivide,
+  // Stands in for a division of two bf16 values: the factor is the divisor's f32 reciprocal. Such a quotient
+  // is never within 2^-17 of halfway between two bf16 values, so the product's error cannot change how it
+  // rounds.
+  kMultiplyForQuotient,
+};
+
 // What the stages hand to each other, one column for each block.
 struct alignas(64) BlockTable {
   static constexpr int64_t kCapacity = 256;
@@ -30,7 +40,7 @@ struct alignas(64) BlockTable {
   uint32_t zero[kCapacity];
   float shift[kCapacity];
   float factor[kCapacity];
-  int32_t divides[kCapacity];
+  Method method[kCapacity];
   int32_t overflows[kCapacity];
 };
 
@@ -57,7 +67,8 @@ struct Stages {
                  int64_t prefetch_bytes) = nullptr;
 
   // All that a kCast recipe needs. Returns the largest magnitude in the input; NaN counts as the largest.
-  float (*cast)(const std::byte* input, int64_t count, std::byte* output) = nullptr;
+  // `bypass_cache` saves reading the output's memory before it is overwritten.
+  float (*cast)(const std::byte* input, int64_t count, std::byte* output, bool bypass_cache) = nullptr;
 };
 
 using StageSelector = Stages (*)(const Recipe& recipe);

@@ -24,11 +24,17 @@ struct BlockScale {
 // Whether the rule needs a block's minimum and maximum. If not, its largest magnitude is enough.
 QUANTD_INLINE constexpr bool NeedsMinAndMax(const Recipe& recipe) { return recipe.rule == Rule::kMinmax; }
 
+// Converts a result of scale arithmetic.
+template <class F>
+QUANTD_INLINE F FromScaleMath(const Recipe& recipe, DType dtype, F x) {
+  return dtype == recipe.scale_math ? x : RoundTo(dtype, x);
+}
+
 template <class F>
 QUANTD_INLINE F GuardScale(const Recipe& recipe, F raw) {
   const F value = Splat<F>(recipe.guard.value);
-  const F scale =
-      RoundTo(recipe.scale_storage, recipe.guard.kind == Guard::Kind::kFloor ? Max(raw, value) : raw);
+  const F scale = FromScaleMath(recipe, recipe.scale_storage,
+                                recipe.guard.kind == Guard::Kind::kFloor ? Max(raw, value) : raw);
   if (recipe.guard.kind == Guard::Kind::kZeroToValue) return scale == 0.0F ? value : scale;
   return scale;
 }
@@ -46,7 +52,7 @@ QUANTD_INLINE BlockScale<F> ComputeBlockScale(const Recipe& recipe, F low, F hig
   if (recipe.rule == Rule::kInverse) {
     const F factor = (1.0F / high) * static_cast<float>(element.max);
     block.factor = IsNonFinite(factor) ? Splat<F>(1.0F) : factor;
-    block.scale = GuardScale(recipe, 1.0F / block.factor);
+    block.scale = GuardScale(recipe, RoundTo(math, 1.0F / block.factor));
   } else {
     const F raw = recipe.rule == Rule::kAbsmax ? high / (span / 2) : RoundTo(math, high - low) / span;
     block.scale = GuardScale(recipe, RoundTo(math, raw));
@@ -58,9 +64,10 @@ QUANTD_INLINE BlockScale<F> ComputeBlockScale(const Recipe& recipe, F low, F hig
     block.shift = low;
   } else if (recipe.zero == Zero::kMid) {
     // The shift is rebuilt from the stored zero, as torchao does, and so is not quite `low`.
-    const F half_range = block.scale * ((span + 1) / 2);
-    block.zero = RoundTo(math, low + RoundTo(math, half_range));
-    block.shift = RoundTo(recipe.element_math, block.zero - RoundTo(recipe.element_math, half_range));
+    const F half_range = block.scale * ((span + 1) / 2);  // Exact: that is a power of two.
+    block.zero = RoundTo(math, low + half_range);
+    block.shift =
+        RoundTo(recipe.element_math, block.zero - FromScaleMath(recipe, recipe.element_math, half_range));
   }
 
   if (recipe.apply == Apply::kDivide) {

@@ -112,6 +112,20 @@ TEST_P(BackendSuite, EncodesEverySixteenBitValueLikeTheReference) {
   }
 }
 
+TEST_P(BackendSuite, RoundsBf16QuotientsLikeTheReference) {
+  // Under every peak, values of eight octaves.
+  std::vector<float> values;
+  for (int peak = 128; peak < 256; ++peak) {
+    for (int i = 0; i < 8 * 128; ++i) {
+      const float value = std::ldexp(static_cast<float>(128 + i % 128), -1 - i / 128);
+      values.push_back(i % 32 == 0 ? static_cast<float>(peak) : i % 3 == 0 ? -value : value);
+    }
+  }
+  for (const char* name : {"ct-W8A16", "ct-W4A16", "ct-FP8_DYNAMIC", "int4wo-32"}) {
+    ExpectReferenceResult(backend(), name, MakeMatrix(DType::kBF16, 128, values));
+  }
+}
+
 TEST_P(BackendSuite, SaturatesWhereTheShiftedValueOverflows) {
   // These ranges fit in f16, but the rounded shift, or a value less that shift, does not.
   for (const auto& [low, high] : {std::pair{-65504.0F, -3000.0F},

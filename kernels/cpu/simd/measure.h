@@ -28,10 +28,10 @@ QUANTD_INLINE Floats ValuesOfKeys(const Recipe& recipe, bool is_signed, Words ke
 }
 
 template <class Lane, bool kSigned>
-void Measure(const Run& run, bool merge, BlockTable& table) {
+QUANTD_INLINE void MeasureBlocks(const Run& run, int64_t width, bool merge, BlockTable& table) {
   using Keys = std::conditional_t<sizeof(Lane) == 2, Halves, Words>;
   constexpr auto kAllOnes = static_cast<Lane>(-1);
-  const int64_t block_bytes = run.width * static_cast<int64_t>(sizeof(Lane));
+  const int64_t block_bytes = width * static_cast<int64_t>(sizeof(Lane));
   const int64_t end = run.first_block + run.blocks;
 
   const std::byte* input = run.input;
@@ -47,7 +47,7 @@ void Measure(const Run& run, bool merge, BlockTable& table) {
     }
     Keys low = KeysOf<kSigned>(last);
     Keys high = low;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int64_t at = 0; at < block_bytes - kVectorBytes; at += kVectorBytes) {
       const Keys keys = KeysOf<kSigned>(Load<Keys>(input + at));
       low = Min(low, keys);
@@ -56,6 +56,20 @@ void Measure(const Run& run, bool merge, BlockTable& table) {
     const uint32_t highest = kAllOnes - LeastLane(~high);
     table.high[block] = merge ? Max(table.high[block], highest) : highest;
     if constexpr (kSigned) table.low[block] = merge ? Min(table.low[block], LeastLane(low)) : LeastLane(low);
+  }
+}
+
+// The common small widths get loops of their own, unrolled and without the tests that wide blocks can afford.
+template <class Lane, bool kSigned>
+void Measure(const Run& run, bool merge, BlockTable& table) {
+  if (run.width == 32 && !merge) {
+    MeasureBlocks<Lane, kSigned>(run, 32, false, table);
+  } else if (run.width == 64 && !merge) {
+    MeasureBlocks<Lane, kSigned>(run, 64, false, table);
+  } else if (run.width == 128) {
+    MeasureBlocks<Lane, kSigned>(run, 128, merge, table);
+  } else {
+    MeasureBlocks<Lane, kSigned>(run, run.width, merge, table);
   }
 }
 

@@ -1,7 +1,9 @@
 // What the compiler's vector operators cannot say. Each instruction set defines:
 //
 //   Floats LoadFloats<T>(from)         kLanes values of dtype T, in order
-//   Pair LoadPair<T>(from)             2 * kLanes values, in an order that Reorder<T> undoes
+//   Pair WidenBF16(Halves)             in an order that Narrow undoes
+//   Floats MulAdd(a, b, c)             a * b + c, for an exact product, so that fusing changes nothing
+//   void StoreBypassingCache(Floats, to)  `to` is aligned; FinishBypassingStores() must follow
 //   void StoreF16(Floats, to)          rounds to nearest even
 //   Floats ThroughF16(Floats)          rounds to f16, and back
 //   Ints RoundToInts(Floats)           to nearest even; any large negative value gives a large negative

@@ -12,15 +12,16 @@ QUANTD_INLINE Floats LoadFloats(const std::byte* from) {
   return Floats(Words(_mm256_cvtepu16_epi32(Load<__m128i>(from))) << 16);
 }
 
-template <DType T>
-QUANTD_INLINE Pair LoadPair(const std::byte* from) {
-  if constexpr (T == DType::kBF16) {
-    // Interleaving with zeros widens bf16 in one instruction, and Narrow is its exact inverse.
-    const auto values = Load<__m256i>(from);
-    return {Floats(_mm256_unpacklo_epi16(__m256i{}, values)),
-            Floats(_mm256_unpackhi_epi16(__m256i{}, values))};
-  }
-  return {LoadFloats<T>(from), LoadFloats<T>(from + kLanes * WorkingFloatBytes(T))};
+// Interleaving with zeros widens bf16 in one instruction, and Narrow is its exact inverse.
+QUANTD_INLINE Pair WidenBF16(Halves values) {
+  return {Floats(_mm256_unpacklo_epi16(__m256i{}, __m256i(values))),
+          Floats(_mm256_unpackhi_epi16(__m256i{}, __m256i(values)))};
+}
+
+QUANTD_INLINE Floats MulAdd(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+
+QUANTD_INLINE void StoreBypassingCache(Floats values, std::byte* to) {
+  _mm256_stream_ps(reinterpret_cast<float*>(to), values);
 }
 
 QUANTD_INLINE void StoreF16(Floats values, std::byte* to) {

@@ -12,14 +12,16 @@ QUANTD_INLINE Floats LoadFloats(const std::byte* from) {
   return Floats(Words(_mm512_cvtepu16_epi32(Load<__m256i>(from))) << 16);
 }
 
-template <DType T>
-QUANTD_INLINE Pair LoadPair(const std::byte* from) {
-  if constexpr (T == DType::kBF16) {
-    const auto values = Load<__m512i>(from);
-    return {Floats(_mm512_unpacklo_epi16(__m512i{}, values)),
-            Floats(_mm512_unpackhi_epi16(__m512i{}, values))};
-  }
-  return {LoadFloats<T>(from), LoadFloats<T>(from + kLanes * WorkingFloatBytes(T))};
+// Interleaving with zeros widens bf16 in one instruction, and Narrow is its exact inverse.
+QUANTD_INLINE Pair WidenBF16(Halves values) {
+  return {Floats(_mm512_unpacklo_epi16(__m512i{}, __m512i(values))),
+          Floats(_mm512_unpackhi_epi16(__m512i{}, __m512i(values)))};
+}
+
+QUANTD_INLINE Floats MulAdd(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+
+QUANTD_INLINE void StoreBypassingCache(Floats values, std::byte* to) {
+  _mm512_stream_ps(reinterpret_cast<float*>(to), values);
 }
 
 QUANTD_INLINE void StoreF16(Floats values, std::byte* to) {

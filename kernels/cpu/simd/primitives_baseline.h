@@ -13,12 +13,17 @@ QUANTD_INLINE Floats LoadFloats(const std::byte* from) {
   return FromStorage<Floats>(T, __builtin_convertvector(Load<FourHalves>(from), Words));
 }
 
-template <DType T>
-QUANTD_INLINE Pair LoadPair(const std::byte* from) {
-  return {LoadFloats<T>(from), LoadFloats<T>(from + kLanes * WorkingFloatBytes(T))};
+QUANTD_INLINE Pair WidenBF16(Halves values) {
+  return {Floats(__builtin_shufflevector(Halves{}, values, 0, 8, 1, 9, 2, 10, 3, 11)),
+          Floats(__builtin_shufflevector(Halves{}, values, 4, 12, 5, 13, 6, 14, 7, 15))};
 }
 
+QUANTD_INLINE Floats MulAdd(Floats a, Floats b, Floats c) { return a * b + c; }
+
 QUANTD_INLINE Floats ThroughF16(Floats values) { return RoundToF16(values); }
+
+QUANTD_INLINE void StoreBypassingCache(Floats values, std::byte* to) { Store(values, to); }
+QUANTD_INLINE void FinishBypassingStores() {}
 
 QUANTD_INLINE void StoreF16(Floats values, std::byte* to) {
   Store(__builtin_convertvector(ToStorage(DType::kF16, ThroughF16(values)), FourHalves), to);

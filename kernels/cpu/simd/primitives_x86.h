@@ -9,10 +9,12 @@ namespace quantd::cpu::QUANTD_ISA {
 
 inline constexpr int kToNearestEven = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
 
+QUANTD_INLINE void FinishBypassingStores() { _mm_sfence(); }
+
 QUANTD_INLINE Bytes JoinBytes(Bytes bytes, int even, int odd) {
   const __m256i sums =
       _mm256_maddubs_epi16(__m256i(bytes), _mm256_set1_epi16(static_cast<int16_t>(even | odd << 8)));
-  return Bytes(_mm256_zextsi128_si256(
+  return Bytes(_mm256_castsi128_si256(
       _mm_packus_epi16(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1))));
 }
 

@@ -9,8 +9,27 @@ namespace quantd::cpu::QUANTD_ISA {
 
 QUANTD_INLINE bool AnyLane(Ints mask) { return LeastLane(Words(~mask)) == 0; }
 
-inline ScaleFaults Scale(const Recipe& shared_recipe, int64_t blocks, BlockTable& table) {
-  const Recipe recipe = shared_recipe;  // A copy, which stores to the table cannot alias.
+QUANTD_INLINE Ints SplatMethod(Method method) { return Ints{} + static_cast<int32_t>(method); }
+
+// For bf16 divisors. An extreme one keeps its division: its reciprocal, or its block's values, are out of the
+// range in which the short cuts hold.
+QUANTD_INLINE void AvoidDivisions(int64_t blocks, BlockTable& table) {
+  for (int64_t at = 0; at < blocks; at += kLanes) {
+    const auto divisor = Load<Floats>(&table.factor[at]);
+    const Ints moderate = (divisor > 0x1p-100F) & (divisor < 0x1p100F);
+    Store(moderate ? SplatMethod(Method::kMultiplyForQuotient) : SplatMethod(Method::kDivide),
+          &table.method[at]);
+    Store(moderate ? 1.0F / divisor : divisor, &table.factor[at]);
+  }
+}
+
+// With kAllInT, the recipe computes and stores in its input dtype. Constants in place of a recipe's fields
+// remove most of the rule's branches, which matters for small blocks.
+template <DType T, bool kAllInT>
+ScaleFaults Scale(const Recipe& given, int64_t blocks, BlockTable& table) {
+  Recipe recipe = given;
+  recipe.input = T;
+  if constexpr (kAllInT) recipe.scale_math = recipe.scale_storage = recipe.element_math = T;
   const bool is_signed = NeedsMinAndMax(recipe);
   Ints lane{};
   for (int i = 0; i < kLanes; ++i) lane[i] = i;
@@ -29,9 +48,10 @@ inline ScaleFaults Scale(const Recipe& shared_recipe, int64_t blocks, BlockTable
     Store(ToStorage(recipe.scale_storage, block.zero), &table.zero[at]);
     Store(block.shift, &table.shift[at]);
     Store(block.factor, &table.factor[at]);
-    Store(block.divides, &table.divides[at]);
+    Store(block.divides ? SplatMethod(Method::kDivide) : SplatMethod(Method::kMultiply), &table.method[at]);
     Store(block.overflows, &table.overflows[at]);
   }
+  if (kAllInT && T == DType::kBF16 && recipe.apply == Apply::kDivide) AvoidDivisions(blocks, table);
   return {AnyLane(non_finite), AnyLane(overflows)};
 }
 

@@ -10,9 +10,10 @@ namespace {
 
 template <DType T, DType P, bool kShifts>
 auto SelectIntegerEncoder(int bits) {
-  if (bits == 2) return &BlockEncoder<T, P, kShifts, IntegerEncoder, 2>::Encode;
-  if (bits == 4) return &BlockEncoder<T, P, kShifts, IntegerEncoder, 4>::Encode;
-  return &BlockEncoder<T, P, kShifts, IntegerEncoder, 8>::Encode;
+  using Encoder = IntegerEncoder</*kSigned=*/!kShifts>;  // Shifted codes count up from 0.
+  if (bits == 2) return &BlockEncoder<T, P, kShifts, Encoder, 2>::Encode;
+  if (bits == 4) return &BlockEncoder<T, P, kShifts, Encoder, 4>::Encode;
+  return &BlockEncoder<T, P, kShifts, Encoder, 8>::Encode;
 }
 
 template <DType T, DType P>
@@ -25,12 +26,14 @@ auto SelectEncoder(const Recipe& recipe) {
 template <DType T>
 Stages SelectForInput(const Recipe& recipe) {
   if (recipe.rule == Rule::kCast) {
-    return {.cast = CastTarget(recipe) == DType::kF16 ? &Cast<T, DType::kF16> : &Cast<T, DType::kF32>};
+    return {.cast = CastTarget(recipe) == DType::kF16 ? &Caster<T, DType::kF16>::Cast
+                                                      : &Caster<T, DType::kF32>::Cast};
   }
+  const bool all_in_t = recipe.scale_math == T && recipe.scale_storage == T && recipe.element_math == T;
   using Lane = std::conditional_t<T == DType::kF32, uint32_t, uint16_t>;
   return {
       .measure = NeedsMinAndMax(recipe) ? &Measure<Lane, true> : &Measure<Lane, false>,
-      .scale = &Scale,
+      .scale = all_in_t ? &Scale<T, true> : &Scale<T, false>,
       .encode =
           recipe.element_math == T ? SelectEncoder<T, T>(recipe) : SelectEncoder<T, DType::kF32>(recipe),
   };

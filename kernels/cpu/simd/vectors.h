@@ -32,6 +32,7 @@ using Ints [[gnu::vector_size(kVectorBytes)]] = int32_t;
 using Words [[gnu::vector_size(kVectorBytes)]] = uint32_t;
 using Shorts [[gnu::vector_size(kVectorBytes)]] = int16_t;
 using Halves [[gnu::vector_size(kVectorBytes)]] = uint16_t;
+using SignedBytes [[gnu::vector_size(kStep)]] = int8_t;
 using Bytes [[gnu::vector_size(kStep)]] = uint8_t;
 
 // Twice kLanes consecutive values, in whatever order is cheapest to load and to narrow again.
@@ -40,7 +41,6 @@ struct Pair {
   Floats second;
 };
 
-// A step's 16-bit results.
 struct StepShorts {
   Shorts pairs[kPairsPerStep];
 };
@@ -58,8 +58,13 @@ QUANTD_INLINE void Store(V vector, void* to) {
 }
 
 // The address may lie past the end of the input, which a prefetch allows and pointer arithmetic does not.
+template <int64_t kBytes>
 QUANTD_INLINE void Prefetch(const std::byte* input, int64_t distance) {
-  __builtin_prefetch(BitCast<const void*>(BitCast<uintptr_t>(input) + distance), /*rw=*/0, /*locality=*/2);
+  constexpr int64_t kCacheLineBytes = 64;
+  for (int64_t line = 0; line < kBytes; line += kCacheLineBytes) {
+    __builtin_prefetch(BitCast<const void*>(BitCast<uintptr_t>(input) + distance + line), /*rw=*/0,
+                       /*locality=*/2);
+  }
 }
 
 }  // namespace quantd::cpu::QUANTD_ISA
