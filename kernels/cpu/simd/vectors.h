@@ -63,7 +63,7 @@ QUANTD_INLINE void Prefetch(const std::byte* input, int64_t distance) {
   constexpr int64_t kCacheLineBytes = 64;
   for (int64_t line = 0; line < kBytes; line += kCacheLineBytes) {
     __builtin_prefetch(BitCast<const void*>(BitCast<uintptr_t>(input) + distance + line), /*rw=*/0,
-                       /*locality=*/2);
+                       /*locality=*/3);
   }
 }
 
