@@ -11,7 +11,7 @@ add_library(quantd_client_files
   staged_output.cc)
 target_link_libraries(quantd_client_files
   PUBLIC quantd_client Threads::Threads
-  PRIVATE absl::flat_hash_set nlohmann_json::nlohmann_json)
+  PRIVATE absl::btree absl::flat_hash_set nlohmann_json::nlohmann_json)
 
 add_executable(quantctl
   arguments.cc

@@ -160,8 +160,23 @@ absl::StatusOr<std::string> ReadJsonText(const std::filesystem::path& path, int6
   return text;
 }
 
-std::string JsonString(const std::string& text) {
-  return json(text).dump(-1, ' ', false, json::error_handler_t::replace);
+std::string JsonString(std::string_view text) {
+  std::string out;
+  AppendJsonString(text, out);
+  return out;
+}
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  out += '"';
+  for (const char c : text) {
+    if (c == '"' || c == '\\') out += '\\';
+    if (static_cast<uint8_t>(c) >= 0x20) {
+      out += c;
+    } else {
+      absl::StrAppendFormat(&out, "\\u%04x", c);
+    }
+  }
+  out += '"';
 }
 
 absl::Status CheckNotPlaceholder(std::string_view start) {

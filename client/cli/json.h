@@ -30,8 +30,9 @@ absl::Status VisitJson(std::string_view text, const JsonVisitor& visitor);
 // The text of a JSON file as editors save it (UTF-8 or UTF-16, with or without a byte order mark), in UTF-8.
 absl::StatusOr<std::string> ReadJsonText(const std::filesystem::path& path, int64_t max_bytes);
 
-// The text as a JSON string, quotes included.
-std::string JsonString(const std::string& text);
+// The text as a JSON string, quotes included. The native format's bytes depend on how these escape.
+std::string JsonString(std::string_view text);
+void AppendJsonString(std::string_view text, std::string& out);
 
 // If `start` begins a Git LFS pointer or a web page, which failed downloads leave behind, says so.
 absl::Status CheckNotPlaceholder(std::string_view start);

@@ -1,9 +1,10 @@
 #include "client/cli/native_format.h"
 
-#include <map>
 #include <span>
 #include <string_view>
 
+#include "absl/container/btree_map.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/json.h"
@@ -30,16 +31,16 @@ Metadata NativeMetadata(std::span<const Shard> shards, std::span<const PlannedTe
   Metadata metadata;
   for (const Shard& shard : shards)
     metadata.insert(shard.header.metadata.begin(), shard.header.metadata.end());
-  std::string entries;
+  std::string& entries = metadata[kTensorsKey] = "{";
   for (const auto& [file, stored, plan] : tensors) {
     if (!plan->has_scheme()) continue;
     absl::StrAppendFormat(&entries, R"(%s%s:{"scheme":%s,"dtype":"%s","shape":[%s]})",
-                          entries.empty() ? "" : ",", JsonString(plan->name()),
+                          entries.size() == 1 ? "" : ",", JsonString(plan->name()),
                           JsonString(plan->scheme().preset()), DataTypeName(stored->spec.dtype()),
                           absl::StrJoin(stored->spec.shape(), ","));
   }
+  entries += '}';
   metadata[kVersionKey] = kVersion;
-  metadata[kTensorsKey] = "{" + entries + "}";
   return metadata;
 }
 
@@ -78,14 +79,15 @@ class NativeStager {
   }
 
   absl::Status StageIndex(const std::string& name) {
-    const auto append = [](std::string* out, const auto& entry) {
-      absl::StrAppend(out, "    ", JsonString(std::string(entry.first)), ": ",
-                      JsonString(entry.second->path().filename()));
-    };
-    QUANTD_ASSIGN(const File* file, output_.Add(name));
-    return file->WriteText(absl::StrFormat(
-        "{\n  \"metadata\": {\n    \"total_size\": %d\n  },\n  \"weight_map\": {\n%s\n  }\n}\n", data_bytes_,
-        absl::StrJoin(files_by_tensor_, ",\n", append)));
+    std::string text =
+        absl::StrFormat("{\n  \"metadata\": {\"total_size\": %d},\n  \"weight_map\": {", data_bytes_);
+    for (const auto& [tensor, file] : files_by_tensor_) {
+      absl::StrAppend(&text, text.back() == '{' ? "\n    " : ",\n    ", JsonString(tensor), ": ",
+                      JsonString(file->path().filename().native()));
+    }
+    text += "\n  }\n}\n";
+    QUANTD_ASSIGN(const File* index, output_.Add(name));
+    return index->WriteText(text);
   }
 
   Tasks TakeTasks() { return std::move(tasks_); }
@@ -122,7 +124,7 @@ class NativeStager {
   const v1::PlanCheckpointResponse& plan_;
   StagedOutput& output_;
   int next_plan_ = 0;
-  std::map<std::string_view, const File*> files_by_tensor_;
+  absl::btree_map<std::string_view, const File*> files_by_tensor_;
   int64_t data_bytes_ = 0;
   Tasks tasks_;
 };

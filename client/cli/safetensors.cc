@@ -186,6 +186,18 @@ absl::StatusOr<SafetensorsHeader> ParseHeader(std::string_view text, int64_t fil
   return header;
 }
 
+// Opens a header.
+void AppendMetadata(const Metadata& metadata, std::string& head) {
+  absl::StrAppendFormat(&head, R"({"%s":{)", kMetadataKey);
+  for (const auto& [key, value] : metadata) {
+    if (head.back() != '{') head += ',';
+    AppendJsonString(key, head);
+    head += ':';
+    AppendJsonString(value, head);
+  }
+  head += '}';
+}
+
 }  // namespace
 
 absl::StatusOr<SafetensorsHeader> ReadSafetensorsHeader(const File& file) {
@@ -208,10 +220,8 @@ absl::StatusOr<SafetensorsLayout> LayOutSafetensors(std::span<const v1::TensorSp
 
   SafetensorsLayout layout{std::string(kLengthBytes, '\0'), std::vector<int64_t>(tensors.size())};
   std::string& head = layout.head;
-  absl::StrAppendFormat(&head, R"({"%s":{%s})", kMetadataKey,
-                        absl::StrJoin(metadata, ",", [](std::string* out, const auto& entry) {
-                          absl::StrAppend(out, JsonString(entry.first), ":", JsonString(entry.second));
-                        }));
+  head.reserve(kMaxHeaderBytes);  // Untouched pages cost nothing, whereas growing would hold two copies.
+  AppendMetadata(metadata, head);
   int64_t end = 0;
   for (const size_t i : order) {
     const v1::TensorSpec& tensor = *tensors[i];

@@ -1,6 +1,13 @@
 #include "client/cpp/buffer_pool.h"
 
+#include <cstdint>
+
 namespace quantd::client {
+namespace {
+
+constexpr size_t kPageBytes = 4096;
+
+}  // namespace
 
 BufferPool::~BufferPool() {
   std::unique_lock lock(mutex_);
@@ -12,7 +19,9 @@ BufferPool::Buffer* BufferPool::Take() {
   if (free_.empty()) {
     Buffer& buffer = *all_.emplace_back(std::make_unique<Buffer>());
     buffer.pool = this;
-    buffer.bytes = std::make_unique_for_overwrite<std::byte[]>(buffer_bytes_);  // NOLINT(*-avoid-c-arrays)
+    buffer.storage = std::make_unique_for_overwrite<std::byte[]>(buffer_bytes_ + kPageBytes);
+    const auto address = reinterpret_cast<uintptr_t>(buffer.storage.get());
+    buffer.bytes = buffer.storage.get() + ((kPageBytes / 2 - address) % kPageBytes);
     return &buffer;
   }
   Buffer* buffer = free_.back();

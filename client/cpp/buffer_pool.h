@@ -14,7 +14,8 @@ class BufferPool {
  public:
   struct Buffer {
     BufferPool* pool = nullptr;
-    std::unique_ptr<std::byte[]> bytes;  // NOLINT(*-avoid-c-arrays): a vector would zero them.
+    std::byte* bytes = nullptr;
+    std::unique_ptr<std::byte[]> storage;
   };
 
   explicit BufferPool(size_t buffer_bytes) : buffer_bytes_(buffer_bytes) {}
@@ -24,6 +25,9 @@ class BufferPool {
   // Waits until every buffer is back.
   ~BufferPool();
 
+  // The bytes start in the middle of a page. On AMD processors the kernel's copy (rep movsb) is five to ten
+  // times slower when its target lies 1 to 31 bytes further into a page than its source, and that is just
+  // what gRPC's few bytes of framing do to data from the start of a page.
   Buffer* Take();
 
   // Takes a Buffer*. It has the signature of a slice's destructor.

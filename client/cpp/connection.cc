@@ -73,7 +73,7 @@ absl::Status Connection::Translate(const grpc::Status& status, const grpc::Clien
   if (status.ok()) return absl::OkStatus();
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   const auto& trailers = context.GetServerTrailingMetadata();
-  if (const auto reason = trailers.find("quantd-reason"); reason != trailers.end()) {
+  if (const auto reason = trailers.find(wire::kReasonMetadataKey); reason != trailers.end()) {
     return MakeError(code, Printable({reason->second.data(), reason->second.size()}), status.error_message());
   }
   if (code == absl::StatusCode::kUnavailable) return Unreachable(InnermostCause(status.error_message()));
@@ -111,10 +111,7 @@ bool StreamCall::Write(const grpc::ByteBuffer& message) {
   return stream_->Write(message);
 }
 
-bool StreamCall::Write(const google::protobuf::MessageLite& message) {
-  const grpc::Slice encoded(message.SerializeAsString());
-  return Write(grpc::ByteBuffer(&encoded, 1));
-}
+bool StreamCall::Write(const google::protobuf::MessageLite& message) { return Write(wire::Encode(message)); }
 
 void StreamCall::Abort() {
   context_.TryCancel();

@@ -16,7 +16,8 @@
 namespace quantd::client {
 namespace {
 
-constexpr int64_t kPieceBytes = int64_t{1} << 20;
+// Not whole pages, so that the pieces of a caller's memory start all over the page: see BufferPool::Take.
+constexpr int64_t kPieceBytes = (int64_t{1} << 20) - (9 * 64);
 
 constexpr std::array<int, 1> kRequestData = {v1::QuantizeStreamRequest::kDataFieldNumber};
 constexpr std::array<int, 2> kChunkData = {v1::QuantizeStreamResponse::kChunkFieldNumber,
@@ -84,7 +85,7 @@ class Exchange {
   // done with either.
   absl::StatusOr<grpc::Slice> ReadPiece(int64_t offset, size_t size) {
     BufferPool::Buffer* buffer = pool_.Take();
-    absl::StatusOr<ByteSpan> piece = source_.Read(offset, {buffer->bytes.get(), size});
+    absl::StatusOr<ByteSpan> piece = source_.Read(offset, {buffer->bytes, size});
     if (piece.ok() && piece->size() != size) {
       piece = absl::InvalidArgumentError(
           absl::StrFormat("the source gave %d bytes when asked for %d", piece->size(), size));
