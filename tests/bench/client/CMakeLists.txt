@@ -1,0 +1,7 @@
+add_executable(stream_bench stream_bench.cc)
+target_link_libraries(stream_bench PRIVATE quantd_client quantd_wire quantd_test_support quantd_test_processes)
+add_dependencies(stream_bench quantd)
+
+add_executable(memory_bench memory_bench.cc)
+target_link_libraries(memory_bench PRIVATE quantd_test_support quantd_test_processes)
+add_dependencies(memory_bench quantd quantctl)

@@ -1,0 +1,229 @@
+// The library against a real server.
+#include <gmock/gmock.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <functional>
+#include <thread>
+
+#include "client/cpp/client.h"
+#include "client/cpp/errors.h"
+#include "tests/support/goldens.h"
+#include "tests/support/process.h"
+
+namespace quantd::test {
+namespace {
+
+using client::ByteSpan;
+using client::Client;
+using client::ReasonOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+v1::TensorSpec Spec(const std::string& name, DType dtype, const std::vector<int64_t>& shape) {
+  v1::TensorSpec spec;
+  spec.set_name(name);
+  spec.set_dtype(static_cast<v1::DataType>(dtype));
+  spec.mutable_shape()->Add(shape.begin(), shape.end());
+  return spec;
+}
+
+// In the form that the kernels' test support compares.
+absl::StatusOr<TensorMap> QuantizeVia(const Client& client, const std::string& preset,
+                                      const HostTensor& input) {
+  const auto result = client.Quantize(Spec("w", input.dtype, input.shape), input.bytes, preset);
+  if (!result.ok()) {
+    const v1::Status details = client::DetailsOf(result.status());
+    if (!absl::IsInvalidArgument(result.status()) || !details.has_row()) return result.status();
+    Position at{details.row()};
+    if (details.has_column()) at.column = details.column();
+    return ErrorAt(Reason::kNonFiniteValue, at, details.message());
+  }
+  TensorMap parts;
+  for (const auto& [spec, data] : result->parts) {
+    parts[spec.name()] = {static_cast<DType>(spec.dtype()), {spec.shape().begin(), spec.shape().end()}, data};
+  }
+  return parts;
+}
+
+// Tensors of zeros, with a hook before each piece.
+struct ZeroSource final : client::TensorSource {
+  explicit ZeroSource(std::vector<v1::TensorSpec> specs) : tensors(std::move(specs)) {}
+
+  absl::StatusOr<std::optional<v1::QuantizeHeader>> Next() override {
+    if (next == tensors.size()) return std::nullopt;
+    v1::QuantizeHeader header;
+    *header.mutable_tensor() = tensors[next++];
+    header.mutable_scheme()->set_preset("int4wo-128");
+    return header;
+  }
+  absl::StatusOr<ByteSpan> Read(int64_t /*offset*/, std::span<std::byte> scratch) override {
+    if (absl::Status status = before_read(); !status.ok()) return status;
+    std::ranges::fill(scratch, std::byte{0});
+    return scratch;
+  }
+
+  std::vector<v1::TensorSpec> tensors;
+  size_t next = 0;
+  std::function<absl::Status()> before_read = [] { return absl::OkStatus(); };
+};
+
+struct RecordingSink final : client::ResultSink {
+  absl::Status Begin(const v1::ResultHeader& /*header*/) override { return absl::OkStatus(); }
+  absl::Status Write(const client::Chunk& /*chunk*/) override { return write_status; }
+  absl::Status End(const absl::Status& outcome) override {
+    outcomes.push_back(outcome.ok() ? "OK" : ReasonOf(outcome));
+    return absl::OkStatus();
+  }
+
+  absl::Status write_status;
+  std::vector<std::string> outcomes;
+};
+
+// A tensor that no test could finish, with `event` after its first few pieces.
+ZeroSource EndlessSource(const std::function<absl::Status()>& event) {
+  ZeroSource source({Spec("endless", DType::kBF16, {int64_t{1} << 36, 4096})});
+  source.before_read = [event, pieces = 0]() mutable { return ++pieces == 5 ? event() : absl::OkStatus(); };
+  return source;
+}
+
+class LibraryTest : public ::testing::Test {
+ protected:
+  void TearDown() override { EXPECT_EQ(server_.Stop(), ""); }
+
+  ServerProcess server_;
+  Client client_ = Client::Connect(server_.address()).value();
+};
+
+TEST_F(LibraryTest, MatchesTheGoldens) {
+  ASSERT_FALSE(QuantizeGoldens().empty());
+  for (const QuantizeGolden& golden : QuantizeGoldens()) {
+    EXPECT_EQ(DifferenceFromGolden(QuantizeVia(client_, golden.preset, golden.input), golden), "")
+        << golden.name;
+  }
+}
+
+TEST_F(LibraryTest, ThreadsShareAClientForTensorsBeyondAnyMessageLimit) {
+  std::mt19937_64 random(1);
+  const HostTensor input = NormalMatrix(DType::kF32, 1031, 1152, random);
+  std::vector<std::jthread> threads;
+  for (const char* preset : {"int4wo-32", "fp8-block", "emb-fp32"}) {
+    threads.emplace_back([&, preset] {
+      const auto expected = QuantizeOn(*CreateReferenceBackend(), preset, input);
+      EXPECT_EQ(Difference(QuantizeVia(client_, preset, input), expected), "") << preset;
+    });
+  }
+}
+
+TEST_F(LibraryTest, ErrorsKeepTheirReasonWhetherUnaryOrStreamed) {
+  std::mt19937_64 random(2);
+  for (const int64_t rows : {4, 1200}) {
+    HostTensor input = NormalMatrix(DType::kF32, rows, 288, random);
+    SetValue(input, rows - 1, 7, NAN);
+    const auto status = [&](const std::vector<int64_t>& shape, const char* preset) {
+      return client_.Quantize(Spec("w", input.dtype, shape), input.bytes, preset).status();
+    };
+    EXPECT_EQ(ReasonOf(status(input.shape, "int3")), "UNKNOWN_SCHEME");
+    EXPECT_EQ(ReasonOf(status(input.shape, "int4wo-128")), "INDIVISIBLE_SHAPE");
+    EXPECT_EQ(ReasonOf(status({rows, 287}, "int8wo")), "BYTE_COUNT_MISMATCH");
+    EXPECT_EQ(ReasonOf(status({int64_t{1} << 40, int64_t{1} << 40}, "int8wo")), "SIZE_OVERFLOW");
+    const v1::Status details = client::DetailsOf(status(input.shape, "int8wo"));
+    EXPECT_EQ(details.reason(), "NON_FINITE_VALUE");
+    EXPECT_EQ(details.row(), rows - 1);
+    EXPECT_EQ(details.column(), 7);
+  }
+}
+
+TEST_F(LibraryTest, AStreamGoesOnAfterARefusedTensor) {
+  ZeroSource source({Spec("a", DType::kF16, {3, 128}), Spec("b", DType::kF32, {5000, 100}),
+                     Spec("c", DType::kF32, {-1, 128}), Spec("d", DType::kF32, {0, 128}),
+                     Spec("e", DType::kBF16, {9, 256})});
+  RecordingSink sink;
+  EXPECT_EQ(client_.QuantizeStream(source, sink), absl::OkStatus());
+  EXPECT_THAT(sink.outcomes, ElementsAre("OK", "INDIVISIBLE_SHAPE", "INVALID_SHAPE", "OK", "OK"));
+}
+
+TEST_F(LibraryTest, EitherEndOrAStopTokenEndsAStream) {
+  RecordingSink sink;
+  ZeroSource failing = EndlessSource([] { return absl::DataLossError("source"); });
+  EXPECT_EQ(client_.QuantizeStream(failing, sink), absl::DataLossError("source"));
+
+  std::stop_source stop;
+  ZeroSource stopping = EndlessSource([&] {
+    stop.request_stop();
+    return absl::OkStatus();
+  });
+  EXPECT_TRUE(absl::IsCancelled(client_.QuantizeStream(stopping, sink, stop.get_token())));
+
+  ZeroSource endless = EndlessSource(absl::OkStatus);
+  sink.write_status = absl::DataLossError("sink");
+  EXPECT_EQ(client_.QuantizeStream(endless, sink), absl::DataLossError("sink"));
+  EXPECT_TRUE(sink.outcomes.empty());
+  EXPECT_TRUE(client_.ListSchemes().ok());
+}
+
+TEST_F(LibraryTest, PlansACheckpointBeyondAnyMessageLimit) {
+  constexpr int kTensors = 100'000;
+  v1::PlanCheckpointRequest request;
+  request.set_format(v1::CHECKPOINT_FORMAT_NATIVE);
+  request.mutable_selector()->mutable_scheme()->set_preset("int3");
+  EXPECT_EQ(ReasonOf(client_.PlanCheckpoint(request).status()), "UNKNOWN_SCHEME");
+
+  request.mutable_selector()->mutable_scheme()->set_preset("int8wo");
+  const auto name = [](int i) {
+    return "model.layers.0.mlp.experts." + std::to_string(i) + ".up_proj.weight";
+  };
+  for (int i = 0; i < kTensors; ++i) *request.add_tensors() = Spec(name(i), DType::kBF16, {256, 256});
+  ASSERT_GT(request.ByteSizeLong(), 4U << 20);
+  const absl::StatusOr<v1::PlanCheckpointResponse> plan = client_.PlanCheckpoint(std::move(request));
+  ASSERT_TRUE(plan.ok()) << plan.status();
+  EXPECT_EQ(plan->totals().quantized_tensors(), kTensors);
+  EXPECT_EQ(plan->tensors(kTensors - 1).name(), name(kTensors - 1));
+}
+
+TEST(ConnectTest, SaysWhyAServerIsUnreachable) {
+  const int own_socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in local{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof local;
+  ASSERT_EQ(bind(own_socket, reinterpret_cast<sockaddr*>(&local), size), 0);
+  ASSERT_EQ(getsockname(own_socket, reinterpret_cast<sockaddr*>(&local), &size), 0);
+  const std::string address = "127.0.0.1:" + std::to_string(ntohs(local.sin_port));
+
+  const absl::Status refused = Client::Connect(address).status();
+  EXPECT_EQ(refused.message(), "cannot reach quantd at " + address + ": Connection refused");
+  EXPECT_EQ(ReasonOf(refused), "SERVER_UNREACHABLE");
+
+  ASSERT_EQ(listen(own_socket, 1), 0);
+  const absl::Status silent =
+      Client::Connect(address, {.connect_timeout = std::chrono::milliseconds(100)}).status();
+  EXPECT_THAT(std::string(silent.message()), HasSubstr("did not answer in time"));
+  close(own_socket);
+}
+
+// The parameters are whether to use a Unix socket, and the signal that the server gets in mid-stream.
+class LostServerTest : public ::testing::TestWithParam<std::tuple<bool, int>> {};
+
+TEST_P(LostServerTest, GivesAnErrorRatherThanAHang) {
+  const TempDir folder;
+  const bool on_socket = std::get<0>(GetParam());
+  ServerProcess server(
+      {"--listen", on_socket ? "unix:" + (folder.path() / "socket").string() : "127.0.0.1:0"});
+  const Client client =
+      Client::Connect(server.address(), {.unresponsive_timeout = std::chrono::seconds(1)}).value();
+  ZeroSource source = EndlessSource([&] {
+    server.process().Signal(std::get<1>(GetParam()));
+    return absl::OkStatus();
+  });
+  RecordingSink sink;
+  const absl::Status status = client.QuantizeStream(source, sink);
+  EXPECT_EQ(ReasonOf(status), "SERVER_UNREACHABLE") << status;
+}
+
+INSTANTIATE_TEST_SUITE_P(KilledOrFrozen, LostServerTest,
+                         ::testing::Combine(::testing::Bool(), ::testing::Values(SIGKILL, SIGSTOP)));
+
+}  // namespace
+}  // namespace quantd::test
