@@ -2,11 +2,13 @@
 #include <gmock/gmock.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <csignal>
 #include <functional>
+#include <semaphore>
 #include <thread>
 
 #include "client/cpp/client.h"
@@ -76,32 +78,39 @@ struct RecordingSink final : client::ResultSink {
   absl::Status Write(const client::Chunk& /*chunk*/) override { return write_status; }
   absl::Status End(const absl::Status& outcome) override {
     outcomes.push_back(outcome.ok() ? "OK" : ReasonOf(outcome));
+    ended.release();
     return absl::OkStatus();
   }
 
   absl::Status write_status;
   std::vector<std::string> outcomes;
+  std::counting_semaphore<> ended{0};
 };
 
-// A tensor that no test could finish, with `event` after its first few pieces.
+v1::TensorSpec EndlessTensor() { return Spec("endless", DType::kBF16, {int64_t{1} << 36, 4096}); }
+
+// Has `event` happen after the first few pieces.
 ZeroSource EndlessSource(const std::function<absl::Status()>& event) {
-  ZeroSource source({Spec("endless", DType::kBF16, {int64_t{1} << 36, 4096})});
+  ZeroSource source({EndlessTensor()});
   source.before_read = [event, pieces = 0]() mutable { return ++pieces == 5 ? event() : absl::OkStatus(); };
   return source;
 }
 
 class LibraryTest : public ::testing::Test {
  protected:
-  void TearDown() override { EXPECT_EQ(server_.Stop(), ""); }
+  void TearDown() override {
+    client_.reset();  // An open connection would delay the server's exit.
+    EXPECT_EQ(server_.Stop(), "");
+  }
 
   ServerProcess server_;
-  Client client_ = Client::Connect(server_.address()).value();
+  std::optional<Client> client_ = Client::Connect(server_.address()).value();
 };
 
 TEST_F(LibraryTest, MatchesTheGoldens) {
   ASSERT_FALSE(QuantizeGoldens().empty());
   for (const QuantizeGolden& golden : QuantizeGoldens()) {
-    EXPECT_EQ(DifferenceFromGolden(QuantizeVia(client_, golden.preset, golden.input), golden), "")
+    EXPECT_EQ(DifferenceFromGolden(QuantizeVia(*client_, golden.preset, golden.input), golden), "")
         << golden.name;
   }
 }
@@ -113,7 +122,7 @@ TEST_F(LibraryTest, ThreadsShareAClientForTensorsBeyondAnyMessageLimit) {
   for (const char* preset : {"int4wo-32", "fp8-block", "emb-fp32"}) {
     threads.emplace_back([&, preset] {
       const auto expected = QuantizeOn(*CreateReferenceBackend(), preset, input);
-      EXPECT_EQ(Difference(QuantizeVia(client_, preset, input), expected), "") << preset;
+      EXPECT_EQ(Difference(QuantizeVia(*client_, preset, input), expected), "") << preset;
     });
   }
 }
@@ -124,7 +133,7 @@ TEST_F(LibraryTest, ErrorsKeepTheirReasonWhetherUnaryOrStreamed) {
     HostTensor input = NormalMatrix(DType::kF32, rows, 288, random);
     SetValue(input, rows - 1, 7, NAN);
     const auto status = [&](const std::vector<int64_t>& shape, const char* preset) {
-      return client_.Quantize(Spec("w", input.dtype, shape), input.bytes, preset).status();
+      return client_->Quantize(Spec("w", input.dtype, shape), input.bytes, preset).status();
     };
     EXPECT_EQ(ReasonOf(status(input.shape, "int3")), "UNKNOWN_SCHEME");
     EXPECT_EQ(ReasonOf(status(input.shape, "int4wo-128")), "INDIVISIBLE_SHAPE");
@@ -142,27 +151,27 @@ TEST_F(LibraryTest, AStreamGoesOnAfterARefusedTensor) {
                      Spec("c", DType::kF32, {-1, 128}), Spec("d", DType::kF32, {0, 128}),
                      Spec("e", DType::kBF16, {9, 256})});
   RecordingSink sink;
-  EXPECT_EQ(client_.QuantizeStream(source, sink), absl::OkStatus());
+  EXPECT_EQ(client_->QuantizeStream(source, sink), absl::OkStatus());
   EXPECT_THAT(sink.outcomes, ElementsAre("OK", "INDIVISIBLE_SHAPE", "INVALID_SHAPE", "OK", "OK"));
 }
 
 TEST_F(LibraryTest, EitherEndOrAStopTokenEndsAStream) {
   RecordingSink sink;
   ZeroSource failing = EndlessSource([] { return absl::DataLossError("source"); });
-  EXPECT_EQ(client_.QuantizeStream(failing, sink), absl::DataLossError("source"));
+  EXPECT_EQ(client_->QuantizeStream(failing, sink), absl::DataLossError("source"));
 
   std::stop_source stop;
   ZeroSource stopping = EndlessSource([&] {
     stop.request_stop();
     return absl::OkStatus();
   });
-  EXPECT_TRUE(absl::IsCancelled(client_.QuantizeStream(stopping, sink, stop.get_token())));
+  EXPECT_TRUE(absl::IsCancelled(client_->QuantizeStream(stopping, sink, stop.get_token())));
 
   ZeroSource endless = EndlessSource(absl::OkStatus);
   sink.write_status = absl::DataLossError("sink");
-  EXPECT_EQ(client_.QuantizeStream(endless, sink), absl::DataLossError("sink"));
+  EXPECT_EQ(client_->QuantizeStream(endless, sink), absl::DataLossError("sink"));
   EXPECT_TRUE(sink.outcomes.empty());
-  EXPECT_TRUE(client_.ListSchemes().ok());
+  EXPECT_TRUE(client_->ListSchemes().ok());
 }
 
 TEST_F(LibraryTest, PlansACheckpointBeyondAnyMessageLimit) {
@@ -170,7 +179,7 @@ TEST_F(LibraryTest, PlansACheckpointBeyondAnyMessageLimit) {
   v1::PlanCheckpointRequest request;
   request.set_format(v1::CHECKPOINT_FORMAT_NATIVE);
   request.mutable_selector()->mutable_scheme()->set_preset("int3");
-  EXPECT_EQ(ReasonOf(client_.PlanCheckpoint(request).status()), "UNKNOWN_SCHEME");
+  EXPECT_EQ(ReasonOf(client_->PlanCheckpoint(request).status()), "UNKNOWN_SCHEME");
 
   request.mutable_selector()->mutable_scheme()->set_preset("int8wo");
   const auto name = [](int i) {
@@ -178,7 +187,7 @@ TEST_F(LibraryTest, PlansACheckpointBeyondAnyMessageLimit) {
   };
   for (int i = 0; i < kTensors; ++i) *request.add_tensors() = Spec(name(i), DType::kBF16, {256, 256});
   ASSERT_GT(request.ByteSizeLong(), 4U << 20);
-  const absl::StatusOr<v1::PlanCheckpointResponse> plan = client_.PlanCheckpoint(std::move(request));
+  const absl::StatusOr<v1::PlanCheckpointResponse> plan = client_->PlanCheckpoint(std::move(request));
   ASSERT_TRUE(plan.ok()) << plan.status();
   EXPECT_EQ(plan->totals().quantized_tensors(), kTensors);
   EXPECT_EQ(plan->tensors(kTensors - 1).name(), name(kTensors - 1));
@@ -203,6 +212,16 @@ TEST(ConnectTest, SaysWhyAServerIsUnreachable) {
   close(own_socket);
 }
 
+TEST(KeepaliveTest, EndsAQuietCallToAFrozenServer) {
+  ServerProcess server;
+  const Client client =
+      Client::Connect(server.address(), {.unresponsive_timeout = std::chrono::seconds(1)}).value();
+  server.process().Signal(SIGSTOP);
+  siginfo_t stopped{};
+  ASSERT_EQ(waitid(P_PID, server.process().pid(), &stopped, WSTOPPED), 0);
+  EXPECT_THAT(std::string(client.ListSchemes().status().message()), HasSubstr("it stopped answering"));
+}
+
 // The parameters are whether to use a Unix socket, and the signal that the server gets in mid-stream.
 class LostServerTest : public ::testing::TestWithParam<std::tuple<bool, int>> {};
 
@@ -213,11 +232,16 @@ TEST_P(LostServerTest, GivesAnErrorRatherThanAHang) {
       {"--listen", on_socket ? "unix:" + (folder.path() / "socket").string() : "127.0.0.1:0"});
   const Client client =
       Client::Connect(server.address(), {.unresponsive_timeout = std::chrono::seconds(1)}).value();
-  ZeroSource source = EndlessSource([&] {
-    server.process().Signal(std::get<1>(GetParam()));
-    return absl::OkStatus();
-  });
+  // After a first result the flow-control window is wide open, so a frozen server blocks our write itself.
+  ZeroSource source({Spec("first", DType::kBF16, {1, 128}), EndlessTensor()});
   RecordingSink sink;
+  source.before_read = [&, pieces = 0]() mutable {
+    if (++pieces == 2) {
+      sink.ended.acquire();
+      server.process().Signal(std::get<1>(GetParam()));
+    }
+    return absl::OkStatus();
+  };
   const absl::Status status = client.QuantizeStream(source, sink);
   EXPECT_EQ(ReasonOf(status), "SERVER_UNREACHABLE") << status;
 }
