@@ -1,14 +1,18 @@
 add_library(quantd_format
+  backend.cc
   base/errors.cc
   base/text.cc
   format/dtype.cc
+  format/hqq.cc
   format/layout.cc
   format/presets.cc
   format/recipe.cc
+  format/scheme_check.cc
+  format/stored_parts.cc
   format/value_faults.cc)
 target_link_libraries(quantd_format PUBLIC absl::status absl::statusor absl::strings absl::str_format)
 
-add_library(quantd_reference reference/reference_backend.cc)
+add_library(quantd_reference reference/hqq_solver.cc reference/reference_backend.cc)
 target_link_libraries(quantd_reference PUBLIC quantd_format)
 
 add_subdirectory(cpu)

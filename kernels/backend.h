@@ -1,8 +1,6 @@
 // What a device can do. This is the only door into cpu/ and cuda/.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -11,8 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/format/layout.h"
-#include "kernels/format/value_faults.h"
+#include "kernels/jobs.h"
 
 namespace quantd {
 
@@ -23,20 +20,6 @@ struct DeviceInfo {
   DeviceKind kind = DeviceKind::kCpu;
   std::string description;
   int64_t memory_bytes = 0;  // The device's own memory; 0 for the CPU.
-};
-
-// One matrix to quantize, usually a slab of a larger one. All memory is the host's, and need not be aligned.
-struct QuantizeJob {
-  Layout layout;
-  const std::byte* input = nullptr;
-  std::array<std::byte*, Layout::kMaxParts> parts{};  // Room for each of layout.parts().
-
-  ValueFaults faults;  // Set by the backend. If there are any, the parts hold nothing of use.
-
-  // Lays the parts one after another in layout.output_bytes() of memory.
-  void PlacePartsAt(std::byte* output) {
-    for (size_t i = 0; i < layout.parts().size(); output += layout.parts()[i++].bytes()) parts[i] = output;
-  }
 };
 
 // Every backend writes the same bytes, however jobs are grouped into calls. One thread calls a backend at a
@@ -50,10 +33,16 @@ class Backend {
 
   virtual const DeviceInfo& info() const = 0;
 
-  // Runs the jobs, overlapping them as the device allows, and returns when it no longer touches their memory.
-  // Bad values are a job's own faults; an error means that the device failed, and that no job is done.
+  // Each runs the jobs, overlapping them as the device allows, and returns when it no longer touches their
+  // memory. Bad values are a job's own faults; an error means that the device failed, and that no job is
+  // done.
   virtual absl::Status Quantize(std::span<QuantizeJob* const> jobs) = 0;
+  virtual absl::Status Dequantize(std::span<DequantizeJob* const> jobs) = 0;
+  virtual absl::Status Measure(std::span<MeasureJob* const> jobs) = 0;
 };
+
+// Quantizes a whole tensor, after measuring it if its scheme needs a range and the job has none.
+absl::Status MeasureAndQuantize(Backend& backend, QuantizeJob& job);
 
 // Plain scalar code: the oracle for the others.
 std::unique_ptr<Backend> CreateReferenceBackend();

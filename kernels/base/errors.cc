@@ -24,6 +24,7 @@ ReasonInfo Describe(Reason reason) {
   // clang-format off
   switch (reason) {
     case kUnknownScheme:       return {"UNKNOWN_SCHEME"};
+    case kInvalidScheme:       return {"INVALID_SCHEME"};
     case kUnsupportedDtype:    return {"UNSUPPORTED_DTYPE"};
     case kInvalidShape:        return {"INVALID_SHAPE"};
     case kIndivisibleShape:    return {"INDIVISIBLE_SHAPE"};

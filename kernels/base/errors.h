@@ -13,6 +13,7 @@ namespace quantd {
 // Programs branch on the names of these, so a name never changes. docs/operations.md lists them.
 enum class Reason : uint8_t {
   kUnknownScheme,
+  kInvalidScheme,
   kUnsupportedDtype,
   kInvalidShape,
   kIndivisibleShape,

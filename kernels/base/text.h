@@ -18,4 +18,7 @@ std::string FormatBytes(int64_t bytes);
 // Such as "[4096, 128]". Shapes of absurd rank are shortened.
 std::string FormatShape(std::span<const int64_t> shape);
 
+// The fewest insertions, deletions and changes that turn one into the other, whatever the letter case.
+size_t EditDistance(std::string_view a, std::string_view b);
+
 }  // namespace quantd

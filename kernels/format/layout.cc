@@ -13,29 +13,24 @@ namespace {
 DType PlainDType(const Recipe& recipe) {
   if (recipe.rule == Rule::kCast) return CastTarget(recipe);
   if (recipe.element == Element::kE4M3) return DType::kF8E4M3;
+  if (recipe.element == Element::kE5M2) return DType::kF8E5M2;
+  if (recipe.element == Element::kE2M1) return DType::kU8;
   return TraitsOf(recipe.element).min < 0 ? DType::kI8 : DType::kU8;
 }
 
-int64_t CodesPerWord(const Scheme& scheme) {
-  const int bits = TraitsOf(scheme.element).bits;
-  switch (scheme.packing) {
-    case Packing::kPlain:
-      return 1;
-    case Packing::kTinygemm:
-      return 8 / bits;
-    case Packing::kFused:
-      return 16 / bits;  // FBGEMM's operator keeps the f16 scale aligned.
-    case Packing::kOffset32:
-      return 32 / bits;
-  }
-  __builtin_unreachable();
+int WordBits(Packing packing, const CodeStorage& codes) {
+  if (packing == Packing::kFused) return 16;  // FBGEMM's operator keeps the f16 scale aligned.
+  if (packing == Packing::kOffset32) return 32;
+  return std::max({8, codes.bits, 8 * codes.transposed_word_bytes});
 }
 
 }  // namespace
 
 int64_t ColumnMultiple(const Scheme& scheme) {
   const bool any_width = scheme.block.partial || scheme.block.columns == Block::kWhole;
-  return std::lcm(any_width ? 1 : scheme.block.columns, CodesPerWord(scheme));
+  const CodeStorage codes = MakeRecipe(scheme, DType::kF32).codes;
+  const int64_t unit = IsHqq(scheme.rule) ? 32 : WordBits(scheme.packing, codes) / codes.bits;
+  return std::lcm(any_width ? 1 : scheme.block.columns, unit);
 }
 
 absl::StatusOr<int64_t> TensorBytes(DType dtype, std::span<const int64_t> shape) {
@@ -75,36 +70,70 @@ absl::StatusOr<Layout> Layout::Create(const Scheme& scheme, DType dtype, std::sp
                  absl::StrFormat("shape %s has %d columns, but the scheme needs a multiple of %d",
                                  FormatShape(shape), shape[1], multiple));
   }
+  if (shape[0] == 0 && (scheme.block.rows == Block::kWhole || IsTwoLevel(scheme.rule))) {
+    return Error(Reason::kInvalidShape,
+                 absl::StrFormat("shape %s has no rows, but the scheme stores a scale over all of them",
+                                 FormatShape(shape)));
+  }
   return Layout(scheme, dtype, shape[0], shape[1]);
 }
 
 Layout::Layout(const Scheme& scheme, DType dtype, int64_t rows, int64_t columns)
     : scheme_(scheme), recipe_(MakeRecipe(scheme, dtype)), rows_(rows), columns_(columns) {
-  const int64_t code_bytes = columns * recipe_.codes.bits / 8;
-  const int64_t pair_bytes = 2 * WorkingFloatBytes(recipe_.scale_storage);
-  switch (scheme.packing) {
-    case Packing::kPlain:
-      AddRowMajorPart("data", PlainDType(recipe_), 1, columns);
-      if (scheme.rule != Rule::kCast)
-        AddRowMajorPart("scale", recipe_.scale_storage, block_rows(), blocks_per_row());
-      break;
-    case Packing::kOffset32:
-      AddRowMajorPart("data", DType::kI32, 1, code_bytes / 4);
-      AddRowMajorPart("scale", recipe_.scale_storage, block_rows(), blocks_per_row());
-      break;
-    case Packing::kFused:
-      AddRowMajorPart("data", DType::kU8, 1, code_bytes + pair_bytes);
-      break;
-    case Packing::kTinygemm:
-      AddRowMajorPart("data", DType::kU8, 1, code_bytes);
-      parts_.push_back({.name = "scale_and_zero",
-                        .dtype = recipe_.scale_storage,
-                        .shape = {blocks_per_row(), rows, 2},
-                        .planes = blocks_per_row(),
-                        .record_bytes = pair_bytes,
-                        .plane_bytes = rows * pair_bytes});
-      break;
+  AddCodes();
+  if (scheme.rule != Rule::kCast && scheme.packing != Packing::kFused) AddScales();
+}
+
+void Layout::AddCodes() {
+  if (const int word_bytes = recipe_.codes.transposed_word_bytes; word_bytes > 0) {
+    const DType word = word_bytes == 4 ? DType::kI32 : word_bytes == 2 ? DType::kI16 : PlainDType(recipe_);
+    AddTransposedPart("data", word, code_row_bytes() / word_bytes);
+  } else if (recipe_.packing == Packing::kPlain) {
+    AddRowMajorPart("data", PlainDType(recipe_), 1, columns_);
+  } else if (recipe_.packing == Packing::kOffset32) {
+    AddRowMajorPart("data", DType::kI32, 1, code_row_bytes() / 4);
+  } else {
+    const int64_t trailer_bytes = recipe_.packing == Packing::kFused ? 2 * StoredScaleBytes(recipe_) : 0;
+    AddRowMajorPart("data", DType::kU8, 1, code_row_bytes() + trailer_bytes);
   }
+}
+
+void Layout::AddScales() {
+  // The libraries that read e8m0 scales expect plain bytes.
+  const DType dtype = recipe_.scale_storage == DType::kF8E8M0 ? DType::kU8 : recipe_.scale_storage;
+  if (recipe_.packing == Packing::kTinygemm) {
+    AddTransposedPart("scale_and_zero", dtype, blocks_per_row());
+    parts_.back().shape.push_back(2);
+    parts_.back().record_bytes *= 2;
+    parts_.back().plane_bytes *= 2;
+    return;
+  }
+  const auto add = [&](std::string_view name) {
+    if (recipe_.codes.transposed_word_bytes > 0) {
+      AddTransposedPart(name, dtype, blocks_per_row());
+    } else {
+      AddRowMajorPart(name, dtype, blocks_span_all_rows() ? Part::kEveryRow : block_rows(), blocks_per_row());
+    }
+  };
+  add("scale");
+  if (recipe_.zero == Zero::kInt) {
+    AddRowMajorPart("zero", DType::kI32, row_multiple(), blocks_per_row());
+  } else if (recipe_.zero != Zero::kNone) {
+    add("zero");
+  } else if (IsTwoLevel(recipe_.rule)) {
+    AddRowMajorPart("global_scale", DType::kF32, Part::kEveryRow, 1);
+    parts_.back().shape = {1};
+  }
+}
+
+void Layout::AddTransposedPart(std::string_view name, DType dtype, int64_t columns) {
+  const int64_t record_bytes = DTypeBits(dtype) / 8;
+  parts_.push_back({.name = name,
+                    .dtype = dtype,
+                    .shape = {columns, rows_},
+                    .planes = columns,
+                    .record_bytes = record_bytes,
+                    .plane_bytes = rows_ * record_bytes});
 }
 
 void Layout::AddRowMajorPart(std::string_view name, DType dtype, int64_t rows_per_record, int64_t columns) {
@@ -119,7 +148,19 @@ void Layout::AddRowMajorPart(std::string_view name, DType dtype, int64_t rows_pe
 }
 
 int64_t Layout::RowsPerSlab(int64_t bytes) const {
-  return std::max<int64_t>(bytes / input_row_bytes() / block_rows(), 1) * block_rows();
+  if (!CanBeCut()) return std::max<int64_t>(rows_, 1);
+  return std::max<int64_t>(bytes / input_row_bytes() / row_multiple(), 1) * row_multiple();
+}
+
+int64_t Layout::row_multiple() const {
+  if (recipe_.zero == Zero::kInt) return 32 / recipe_.codes.bits;  // Their zeros share a word.
+  return blocks_span_all_rows() ? 1 : block_rows();
+}
+
+RangeNeed Layout::range_need() const {
+  if (IsTwoLevel(recipe_.rule)) return RangeNeed::kTensor;
+  if (!blocks_span_all_rows() || recipe_.rule == Rule::kGiven) return RangeNeed::kNone;
+  return scheme_.block.columns == Block::kWhole ? RangeNeed::kTensor : RangeNeed::kColumns;
 }
 
 int64_t Layout::output_bytes() const {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
 // One stored tensor. It is `planes` arrays of records, and each record belongs to `rows_per_record` input
 // rows. A row-major part has one plane; a transposed one has a plane for each of its leading indices.
 struct Part {
+  static constexpr int64_t kEveryRow = std::numeric_limits<int64_t>::max();
+
   std::string_view name;
   DType dtype = DType::kU8;
   std::vector<int64_t> shape;
@@ -30,35 +33,58 @@ struct Part {
 
   int64_t bytes() const { return planes * plane_bytes; }
 
+  // Whether every slab yields the whole of this part, as with a scale for the tensor.
+  bool shared_by_all_rows() const { return rows_per_record == kEveryRow; }
+
   // Where, in each plane, the records from input row `row` on begin.
   int64_t OffsetOfRow(int64_t row) const { return row / rows_per_record * record_bytes; }
 };
 
+// What must be known of the whole tensor before any of it can be quantized.
+enum class RangeNeed : uint8_t { kNone, kTensor, kColumns };
+
 // A scheme applied to a matrix that suits it. Holding one proves that the dtype and shape were checked.
 class Layout {
  public:
-  // Indices into parts(). A fused row or a cast has only the first; the second may hold zeros too.
+  // Indices into parts(). A fused row or a cast has only the first; tinygemm keeps zeros in the second. No
+  // scheme has both zeros and a global scale.
   static constexpr size_t kData = 0;
   static constexpr size_t kScale = 1;
-  static constexpr size_t kMaxParts = 2;
+  static constexpr size_t kZero = 2;
+  static constexpr size_t kGlobalScale = 2;
+  static constexpr size_t kMaxParts = 3;
 
+  // The scheme must be a preset's, or have passed CheckScheme.
   static absl::StatusOr<Layout> Create(const Scheme& scheme, DType dtype, std::span<const int64_t> shape);
 
-  // The layout of a slab: some rows that start at a multiple of block_rows(), taken as a matrix of their own.
+  // The layout of a slab: some rows that start at a multiple of row_multiple(), taken as a matrix of their
+  // own.
   Layout WithRows(int64_t rows) const { return {scheme_, recipe_.input, rows, columns_}; }
 
-  // The most rows, in whole blocks, whose input fits in `bytes`; but at least one block's.
+  // The most rows that make a slab whose input fits in `bytes`; but at least row_multiple(), and all of them
+  // if the tensor cannot be cut.
   int64_t RowsPerSlab(int64_t bytes) const;
 
+  // HQQ's stopping test couples all the rows.
+  bool CanBeCut() const { return !IsHqq(recipe_.rule); }
+  int64_t row_multiple() const;
+
+  RangeNeed range_need() const;
+  bool NeedsRange() const { return range_need() != RangeNeed::kNone; }
+
+  const Scheme& scheme() const { return scheme_; }
   const Recipe& recipe() const { return recipe_; }
   std::span<const Part> parts() const { return parts_; }
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
-  int64_t block_rows() const { return scheme_.block.rows; }
+  bool blocks_span_all_rows() const { return scheme_.block.rows == Block::kWhole; }
+  int64_t block_rows() const { return blocks_span_all_rows() ? rows_ : scheme_.block.rows; }
   int64_t block_columns() const {
     return scheme_.block.columns == Block::kWhole ? columns_ : scheme_.block.columns;
   }
   int64_t blocks_per_row() const { return CeilDiv(columns_, block_columns()); }
+  int64_t blocks() const { return CeilDiv(rows_, block_rows()) * blocks_per_row(); }
+  int64_t code_row_bytes() const { return columns_ * recipe_.codes.bits / 8; }
   int64_t input_row_bytes() const { return columns_ * WorkingFloatBytes(recipe_.input); }
   int64_t input_bytes() const { return rows_ * input_row_bytes(); }
   int64_t output_bytes() const;
@@ -67,6 +93,9 @@ class Layout {
   Layout(const Scheme& scheme, DType dtype, int64_t rows, int64_t columns);
 
   void AddRowMajorPart(std::string_view name, DType dtype, int64_t rows_per_record, int64_t columns);
+  void AddTransposedPart(std::string_view name, DType dtype, int64_t columns);
+  void AddCodes();
+  void AddScales();
 
   Scheme scheme_;
   Recipe recipe_;

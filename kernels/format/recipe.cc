@@ -1,6 +1,6 @@
 #include "kernels/format/recipe.h"
 
-#include "kernels/format/rounding.h"
+#include "kernels/format/scale_storage.h"
 
 namespace quantd {
 namespace {
@@ -15,6 +15,10 @@ DType Resolve(Precision precision, DType input) {
       return DType::kF32;
     case Precision::kF16:
       return DType::kF16;
+    case Precision::kE4M3:
+      return DType::kF8E4M3;
+    case Precision::kE8M0:
+      return DType::kF8E8M0;
   }
   __builtin_unreachable();
 }
@@ -27,7 +31,7 @@ float Epsilon(DType dtype) {
 Guard Resolve(Guard guard, DType scale_math, DType scale_storage) {
   if (guard.kind == Guard::Kind::kFloor) return {guard.kind, RoundTo(scale_math, guard.value)};
   if (guard.kind == Guard::Kind::kZeroToEpsilon) return {Guard::Kind::kZeroToValue, Epsilon(scale_storage)};
-  return guard;
+  return {guard.kind, RoundToScale(scale_storage, guard.value)};
 }
 
 CodeStorage StorageOf(const Scheme& scheme) {
@@ -35,12 +39,22 @@ CodeStorage StorageOf(const Scheme& scheme) {
   switch (scheme.packing) {
     case Packing::kPlain:
       return {.bits = Max(bits, 8)};
-    case Packing::kTinygemm:
-      return {.bits = bits, .high_first = true};
+    case Packing::kNibbles:
     case Packing::kFused:
       return {.bits = bits};
+    case Packing::kOffsetNibbles:
+      return {.bits = bits, .bias = 1 << (bits - 1), .high_first = true};
+    case Packing::kTinygemm:
+      return {.bits = bits, .high_first = true};
     case Packing::kOffset32:
       return {.bits = bits, .bias = 1 << (bits - 1)};
+    case Packing::kTransposed:
+    case Packing::kGemlite8:
+      return {.bits = bits, .transposed_word_bytes = 1};
+    case Packing::kGemlite16:
+      return {.bits = bits, .transposed_word_bytes = 2};
+    case Packing::kGemlite32:
+      return {.bits = bits, .transposed_word_bytes = 4};
   }
   __builtin_unreachable();
 }

@@ -11,10 +11,16 @@
 
 namespace quantd {
 
-// The unsigned integers of F's shape. SIMD code specializes this for its vector type.
+// What operators cannot say about F. SIMD code specializes this for its vector type.
 template <class F>
 struct LaneTraits {
   using Bits = uint32_t;
+  using Doubles = double;
+
+  QUANTD_INLINE static bool Any(bool mask) { return mask; }
+  // By reference, since a vector of doubles is wider than a register.
+  QUANTD_INLINE static void Widen(float x, double& wide) { wide = x; }
+  QUANTD_INLINE static float Narrow(const double& wide) { return static_cast<float>(wide); }
 };
 template <class F>
 using BitsOf = typename LaneTraits<F>::Bits;
@@ -56,6 +62,37 @@ QUANTD_INLINE MaskOf<F> IsNonFinite(F x) {
   return (ToBits(x) & kExponentBits) == kExponentBits;
 }
 
+template <class F>
+QUANTD_INLINE F WithSignOf(F sign, F magnitude) {
+  return BitCast<F>(ToBits(magnitude) | (ToBits(sign) & kSignBit));
+}
+
+// The power of two at or below a normal value's magnitude; 0 for a subnormal one.
+template <class F>
+QUANTD_INLINE F PowerOfTwoBelow(F x) {
+  return BitCast<F>(ToBits(x) & kExponentBits);
+}
+
+// Around this, one step of an f32 is 1: adding it rounds to an integer, and leaves that in the low bits.
+inline constexpr float kIntegerLever = 0x1.8p23F;
+
+// These two convert integers below 2^22 in magnitude, held in two's complement.
+template <class F>
+QUANTD_INLINE BitsOf<F> SmallToInteger(F x) {
+  return ToBits(x + kIntegerLever) - ToBits(kIntegerLever);
+}
+
+template <class F>
+QUANTD_INLINE F SmallToFloat(BitsOf<F> integer) {
+  return BitCast<F>(integer + ToBits(kIntegerLever)) - kIntegerLever;
+}
+
+template <class F>
+QUANTD_INLINE F Rint(F x) {
+  const F magnitude = Abs(x);
+  return WithSignOf(x, magnitude < 0x1p23F ? (magnitude + 0x1p23F) - 0x1p23F : magnitude);
+}
+
 // Every rounding here is to nearest, ties to even, and overflows to infinity.
 template <class F>
 QUANTD_INLINE F RoundToBF16(F x) {
@@ -68,7 +105,7 @@ QUANTD_INLINE F RoundToF16(F x) {
   // Adding 2^13 times the value's power of two pushes 13 mantissa bits out, and the adder does the rounding.
   // Below 2^-14 the step stays that of f16's subnormals.
   const F magnitude = Abs(x);
-  const F lever = Max(BitCast<F>(ToBits(x) & kExponentBits), Splat<F>(0x1p-14F)) * 0x1p13F;
+  const F lever = Max(PowerOfTwoBelow(x), Splat<F>(0x1p-14F)) * 0x1p13F;
   const F rounded = (magnitude + lever) - lever;
   const BitsOf<F> bits = magnitude >= 65520.0F ? BitsOf<F>{} + kExponentBits : ToBits(rounded);
   return BitCast<F>(bits | (ToBits(x) & kSignBit));
@@ -79,6 +116,11 @@ QUANTD_INLINE F RoundTo(DType dtype, F x) {
   if (dtype == DType::kBF16) return RoundToBF16(x);
   if (dtype == DType::kF16) return RoundToF16(x);
   return x;
+}
+
+QUANTD_INLINE constexpr float LargestFinite(DType dtype) {
+  if (dtype == DType::kF16) return 65504.0F;
+  return dtype == DType::kBF16 ? 0x1.FEp127F : 0x1.FFFFFEp127F;
 }
 
 namespace f16_detail {

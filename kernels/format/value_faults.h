@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "kernels/format/layout.h"
+#include "kernels/format/stored_parts.h"
 
 namespace quantd {
 
@@ -27,12 +28,22 @@ struct ValueFaults {
   }
 };
 
-// The refusal for a slab that begins at `first_row` of its tensor, or OK. Over a whole tensor, the first slab
-// with `non_finite` outranks an overflow in any slab.
-absl::Status ExplainFaults(const ValueFaults& faults, const Layout& slab, const std::byte* input,
-                           int64_t first_row);
+// Where a slab begins in its tensor, so that errors give the tensor's own rows and columns.
+struct Origin {
+  int64_t row = 0;
+  int64_t column = 0;
+};
 
-// Element `index` of an array of working floats, which need not be aligned.
-float LoadFloat(DType dtype, const std::byte* values, int64_t index);
+// The refusal for a slab, or OK. Over a whole tensor, the first slab with `non_finite` outranks an overflow
+// in any.
+absl::Status ExplainFaults(const ValueFaults& faults, const Layout& slab, const std::byte* input,
+                           Origin origin);
+
+// The refusal for a matrix in which a backend found NaN or infinity.
+absl::Status ExplainNonFinite(DType dtype, int64_t rows, int64_t columns, const std::byte* input,
+                              Origin origin);
+
+// The refusal for quantized parts that a backend found unsound.
+absl::Status ExplainUnsoundParts(const Layout& slab, const ConstPartPointers& parts, Origin origin);
 
 }  // namespace quantd

@@ -2,136 +2,177 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/format/scale_rule.h"
+#include "kernels/format/value_rule.h"
+#include "kernels/reference/hqq_solver.h"
 
 namespace quantd {
 namespace {
 
-struct Rectangle {
-  int64_t first_row, end_row;
-  int64_t first_column, end_column;
-};
-
-float ValueAt(const QuantizeJob& job, int64_t row, int64_t column) {
-  return LoadFloat(job.layout.recipe().input, job.input, row * job.layout.columns() + column);
-}
-
-void StoreFloat(DType dtype, float value, std::byte* values, int64_t index) {
-  const uint32_t stored = ToStorage(dtype, value);
-  std::memcpy(values + index * WorkingFloatBytes(dtype), &stored, WorkingFloatBytes(dtype));
-}
-
-bool IsBelow(float a, float b) { return a < b || (a == b && std::signbit(a) && !std::signbit(b)); }
-
-BlockScale<float> ScaleOf(const QuantizeJob& job, const Rectangle& block) {
+struct Range {
   float low = INFINITY;
   float high = -INFINITY;
-  for (int64_t row = block.first_row; row < block.end_row; ++row) {
-    for (int64_t column = block.first_column; column < block.end_column; ++column) {
-      low = std::min(low, ValueAt(job, row, column), IsBelow);
-      high = std::max(high, ValueAt(job, row, column), IsBelow);
-    }
+
+  void Include(float value) {
+    low = std::min(low, value, IsBelow);
+    high = std::max(high, value, IsBelow);
   }
-  const Recipe& recipe = job.layout.recipe();
-  return ComputeBlockScale(recipe, low, NeedsMinAndMax(recipe) ? high : std::max(Abs(low), Abs(high)));
+};
+
+template <class Visitor>
+void ForEachValue(DType dtype, int64_t rows, int64_t columns, const std::byte* input, Visitor visit) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column)
+      visit(row, column, LoadFloat(dtype, input, row * columns + column));
+  }
 }
 
-void StoreScale(QuantizeJob& job, const Rectangle& block, const BlockScale<float>& scale) {
+template <class Visitor>
+void ForEachValue(const QuantizeJob& job, Visitor visit) {
+  ForEachValue(job.layout.recipe().input, job.layout.rows(), job.layout.columns(), job.input, visit);
+}
+
+int64_t BlockOf(const Layout& layout, int64_t row, int64_t column) {
+  return row / layout.block_rows() * layout.blocks_per_row() + column / layout.block_columns();
+}
+
+// For each block, what ComputeBlockScale takes as `low` and `high`.
+std::vector<Range> ScaleInputs(const QuantizeJob& job) {
   const Layout& layout = job.layout;
-  const DType dtype = layout.recipe().scale_storage;
-  const int64_t block_row = block.first_row / layout.block_rows();
-  const int64_t block_column = block.first_column / layout.block_columns();
-  const auto store_pair = [&](std::byte* values, int64_t index) {
-    StoreFloat(dtype, scale.scale, values, index);
-    StoreFloat(dtype, scale.zero, values, index + 1);
-  };
-  switch (layout.recipe().packing) {
-    case Packing::kPlain:
-    case Packing::kOffset32:
-      StoreFloat(dtype, scale.scale, job.parts[Layout::kScale],
-                 block_row * layout.blocks_per_row() + block_column);
-      break;
-    case Packing::kTinygemm:
-      store_pair(job.parts[Layout::kScale], 2 * (block_column * layout.rows() + block_row));
-      break;
-    case Packing::kFused:
-      store_pair(job.parts[Layout::kData] + layout.parts()[Layout::kData].OffsetOfRow(block.end_row), -2);
-      break;
-  }
-}
+  const Recipe& recipe = layout.recipe();
+  std::vector<Range> ranges(layout.blocks());
+  ForEachValue(
+      job, [&](int64_t row, int64_t column, float x) { ranges[BlockOf(layout, row, column)].Include(x); });
 
-void StoreCode(QuantizeJob& job, int64_t row, int64_t column, uint32_t code) {
-  const CodeStorage storage = job.layout.recipe().codes;
-  const int per_byte = 8 / storage.bits;
-  const auto slot = static_cast<int>(column % per_byte);
-  const int shift = (storage.high_first ? per_byte - 1 - slot : slot) * storage.bits;
-  std::byte& byte =
-      job.parts[Layout::kData][job.layout.parts()[Layout::kData].OffsetOfRow(row) + column / per_byte];
-  if (slot == 0) byte = std::byte{0};
-  byte |= static_cast<std::byte>(code << shift);
-}
-
-void QuantizeBlock(QuantizeJob& job, const Rectangle& block) {
-  const Recipe& recipe = job.layout.recipe();
-  const BlockScale<float> scale = ScaleOf(job, block);
-  if (scale.overflows) {
-    job.faults.NoteOverflow(block.first_row);
-    return;
+  if (IsHqq(recipe.rule)) {
+    std::vector<HqqBlock<float>> blocks(ranges.size());
+    std::ranges::transform(ranges, blocks.begin(),
+                           [&](Range range) { return HqqStart(recipe, range.low, range.high); });
+    reference::SolveHqq(job, blocks);
+    std::ranges::transform(blocks, ranges.begin(),
+                           [](HqqBlock<float> block) { return Range{block.zero, block.factor}; });
+    return ranges;
   }
-  StoreScale(job, block, scale);
-  for (int64_t row = block.first_row; row < block.end_row; ++row) {
-    for (int64_t column = block.first_column; column < block.end_column; ++column) {
-      StoreCode(job, row, column, EncodeValue(recipe, ScaleValue(recipe, scale, ValueAt(job, row, column))));
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (recipe.rule == Rule::kGiven) {
+      ranges[i] = {recipe.zero == Zero::kOffset ? job.given.offsets[i] : 0, job.given.scales[i]};
+      continue;
     }
+    if (layout.blocks_span_all_rows()) ranges[i] = {job.given.low[i], job.given.high[i]};
+    if (!NeedsMinAndMax(recipe)) ranges[i].high = std::max(Abs(ranges[i].low), Abs(ranges[i].high));
   }
+  return ranges;
+}
+
+void NoteError(float x, float dequantized, ErrorSums& sums) {
+  const float error = Abs(dequantized - x);
+  sums.Merge({.signal = static_cast<double>(x) * x,
+              .noise = static_cast<double>(error) * error,
+              .largest_error = error,
+              .flushed = x != 0 && dequantized == 0 ? 1 : 0});
+}
+
+void QuantizeBlocks(QuantizeJob& job) {
+  const Layout& layout = job.layout;
+  const Recipe& recipe = layout.recipe();
+  float global_scale = 1;
+  if (IsTwoLevel(recipe.rule)) {
+    global_scale = GlobalScale(recipe, *job.given.low, *job.given.high);
+    StoreFloat(DType::kF32, global_scale, job.parts[Layout::kGlobalScale], 0);
+  }
+  std::vector<BlockScale<float>> scales;
+  for (const Range range : ScaleInputs(job))
+    scales.push_back(ComputeBlockScale(recipe, range.low, range.high, global_scale));
+
+  ForEachValue(job, [&](int64_t row, int64_t column, float x) {
+    const BlockScale<float>& block = scales[BlockOf(layout, row, column)];
+    if (block.overflows) {
+      job.faults.NoteOverflow(row);
+      return;
+    }
+    const float scaled = ScaleValue(recipe, block, x);
+    CodeField(layout, row, column).Write(job.parts, EncodeValue(recipe, scaled));
+    if (job.wants_errors) {
+      const float code = RoundToElement(TraitsOf(recipe.element), scaled);
+      NoteError(
+          x, DequantizeValue(recipe, DequantizedDType(recipe), code, block.scale, block.zero, global_scale),
+          job.errors);
+      job.errors.clipped += IsClipped(recipe, scaled) ? 1 : 0;
+    }
+
+    if (column % layout.block_columns() != 0) return;
+    ScaleField(layout, row, column).Write(job.parts, ScaleToStorage(recipe.scale_storage, block.scale));
+    if (recipe.zero == Zero::kNone) return;
+    const uint32_t zero = recipe.zero == Zero::kInt ? EncodeValue(recipe, block.zero)
+                                                    : ToStorage(recipe.scale_storage, block.zero);
+    ZeroField(layout, row, column).Write(job.parts, zero);
+  });
 }
 
 void Cast(QuantizeJob& job) {
-  const DType target = CastTarget(job.layout.recipe());
-  for (int64_t row = 0; row < job.layout.rows(); ++row) {
-    for (int64_t column = 0; column < job.layout.columns(); ++column) {
-      const float value = RoundTo(target, ValueAt(job, row, column));
-      if (!std::isfinite(value)) job.faults.NoteOverflow(row);
-      StoreFloat(target, value, job.parts[Layout::kData], row * job.layout.columns() + column);
-    }
-  }
-}
-
-bool HoldsNonFinite(const QuantizeJob& job) {
-  for (int64_t i = 0; i < job.layout.rows() * job.layout.columns(); ++i) {
-    if (!std::isfinite(LoadFloat(job.layout.recipe().input, job.input, i))) return true;
-  }
-  return false;
+  const Recipe& recipe = job.layout.recipe();
+  ForEachValue(job, [&](int64_t row, int64_t column, float x) {
+    const float value = RoundTo(CastTarget(recipe), x);
+    if (!std::isfinite(value)) job.faults.NoteOverflow(row);
+    CodeField(job.layout, row, column).Write(job.parts, ToStorage(CastTarget(recipe), value));
+    if (job.wants_errors) NoteError(x, RoundSaturating(DequantizedDType(recipe), value), job.errors);
+  });
 }
 
 void Run(QuantizeJob& job) {
-  const Layout& layout = job.layout;
-  job.faults = {.non_finite = HoldsNonFinite(job)};
-  if (job.faults.non_finite) return;
-  if (layout.recipe().rule == Rule::kCast) {
+  job.faults = {};
+  job.errors = {};
+  ForEachValue(job, [&](int64_t, int64_t, float x) { job.faults.non_finite |= !std::isfinite(x); });
+  if (job.faults.non_finite || job.layout.rows() == 0) return;
+  for (size_t i = 0; i < job.layout.parts().size(); ++i)
+    std::memset(job.parts[i], 0, job.layout.parts()[i].bytes());
+  if (job.layout.recipe().rule == Rule::kCast) {
     Cast(job);
-    return;
+  } else {
+    QuantizeBlocks(job);
   }
-  for (int64_t row = 0; row < layout.rows(); row += layout.block_rows()) {
-    for (int64_t column = 0; column < layout.columns(); column += layout.block_columns()) {
-      QuantizeBlock(job, {row, std::min(row + layout.block_rows(), layout.rows()), column,
-                          std::min(column + layout.block_columns(), layout.columns())});
-    }
+}
+
+void Run(DequantizeJob& job) {
+  const Layout& layout = job.layout;
+  job.unsound = false;
+  for (int64_t i = 0; i < layout.rows() * layout.columns() && !job.unsound; ++i) {
+    const StoredValue stored = ReadStoredValue(layout, job.parts, i / layout.columns(), i % layout.columns());
+    job.unsound = !stored.IsSound();
+    const float value = DequantizeValue(layout.recipe(), job.output_dtype, stored.code, stored.scale,
+                                        stored.zero, stored.global_scale);
+    StoreFloat(job.output_dtype, value, job.output, i);
   }
+}
+
+void Run(MeasureJob& job) {
+  std::vector<Range> ranges(job.ranges());
+  job.non_finite = false;
+  ForEachValue(job.dtype, job.rows, job.columns, job.input, [&](int64_t row, int64_t column, float x) {
+    job.non_finite |= !std::isfinite(x);
+    ranges[job.axis == Axis::kTensor ? 0 : job.axis == Axis::kRow ? row : column].Include(x);
+  });
+  std::ranges::transform(ranges, job.low, &Range::low);
+  std::ranges::transform(ranges, job.high, &Range::high);
 }
 
 class ReferenceBackend final : public Backend {
  public:
   const DeviceInfo& info() const override { return info_; }
 
-  absl::Status Quantize(std::span<QuantizeJob* const> jobs) override {
-    for (QuantizeJob* job : jobs) Run(*job);
+  absl::Status Quantize(std::span<QuantizeJob* const> jobs) override { return RunEach(jobs); }
+  absl::Status Dequantize(std::span<DequantizeJob* const> jobs) override { return RunEach(jobs); }
+  absl::Status Measure(std::span<MeasureJob* const> jobs) override { return RunEach(jobs); }
+
+ private:
+  template <class Job>
+  static absl::Status RunEach(std::span<Job* const> jobs) {
+    for (Job* job : jobs) Run(*job);
     return absl::OkStatus();
   }
 
- private:
   DeviceInfo info_{.id = "reference", .description = "scalar code"};
 };
 

@@ -22,13 +22,20 @@ void BackendSuite::SetUp() {
 }
 
 void ExpectTheGoldens(Backend& backend) {
-  std::set<std::string> presets;
+  ASSERT_EQ(QuantizeGoldens().size(), 750);
   for (const QuantizeGolden& golden : QuantizeGoldens()) {
-    EXPECT_EQ(DifferenceFromGolden(QuantizeOn(backend, golden.preset, golden.input), golden), "")
+    const Layout layout = LayoutOf(golden.preset, golden.input);
+    OwnedJob job(layout, golden.input);
+    if (!golden.scales.empty()) job.GiveScales(golden.scales, golden.offsets);
+    if (layout.NeedsRange()) job.job()->given = {};
+    ASSERT_EQ(MeasureAndQuantize(backend, *job.job()), absl::OkStatus()) << golden.name;
+    EXPECT_EQ(DifferenceFromGolden(job.Result(), golden), "") << golden.name;
+    if (!golden.dequantized) continue;
+    EXPECT_EQ(Difference(DequantizeOn(backend, layout, golden.parts, DequantizedDType(layout.recipe())),
+                         TensorMap{{"dequantized", *golden.dequantized}}),
+              "")
         << golden.name;
-    presets.insert(golden.preset);
   }
-  EXPECT_EQ(presets.size(), AllPresets().size());
 }
 
 namespace {

@@ -1,12 +1,11 @@
 #include "tests/support/goldens.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
-
-#include "kernels/format/presets.h"
 
 namespace quantd::test {
 namespace {
@@ -23,14 +22,30 @@ DType ParseDType(const std::string& name) {
 QuantizeGolden MakeGolden(const json& entry, const TensorMap& tensors) {
   QuantizeGolden golden{entry.at("case"), entry.at("preset"), tensors.at(entry.at("inputs").at("weight"))};
   for (const auto& [role, name] : entry.at("outputs").items()) {
-    if (role != "dequantized") golden.parts[role] = tensors.at(name);
+    (role == "dequantized" ? golden.dequantized.emplace() : golden.parts[role]) = tensors.at(name);
   }
+  const json& inputs = entry.at("inputs");
+  if (inputs.contains("scale")) golden.scales = ToFloats(tensors.at(inputs.at("scale")));
+  if (inputs.contains("zero")) golden.offsets = ToFloats(tensors.at(inputs.at("zero")));
+  if (entry.contains("atol")) entry.at("atol").get_to(golden.tolerances);
   if (entry.value("refused", false)) {
     const json& at = entry.at("refused_at");
     golden.refused_at = Position{at.at("row")};
     if (at.contains("column")) golden.refused_at->column = at.at("column").get<int64_t>();
   }
   return golden;
+}
+
+// The parts, with the golden's bytes in place of each that is within its stated tolerance.
+TensorMap WithinTolerance(TensorMap parts, const QuantizeGolden& golden) {
+  for (const auto& [name, tolerance] : golden.tolerances) {
+    const auto near = [limit = tolerance](float a, float b) { return std::abs(a - b) <= limit; };
+    const HostTensor& expected = golden.parts.at(name);
+    if (parts.contains(name) && std::ranges::equal(ToFloats(parts[name]), ToFloats(expected), near)) {
+      parts[name].bytes = expected.bytes;
+    }
+  }
+  return parts;
 }
 
 std::vector<QuantizeGolden> LoadQuantizeGoldens() {
@@ -40,8 +55,6 @@ std::vector<QuantizeGolden> LoadQuantizeGoldens() {
   std::vector<QuantizeGolden> goldens;
   for (const json& entry : manifest.at("cases")) {
     if (entry.at("kind") != "quantize") continue;
-    const std::string preset = entry.at("preset");
-    if (std::ranges::count(AllPresets(), preset, &Preset::name) == 0) continue;
     const std::string file = entry.at("file");
     if (!files.contains(file)) files[file] = ReadSafetensors(folder / file).tensors;
     goldens.push_back(MakeGolden(entry, files[file]));
@@ -93,7 +106,8 @@ const std::vector<QuantizeGolden>& QuantizeGoldens() {
 }
 
 std::string DifferenceFromGolden(const absl::StatusOr<TensorMap>& actual, const QuantizeGolden& golden) {
-  if (!golden.refused_at) return Difference(actual, golden.parts);
+  if (!golden.refused_at)
+    return Difference(actual.ok() ? WithinTolerance(*actual, golden) : actual, golden.parts);
   const std::optional<Position> at = PositionOf(actual.status());
   if (absl::IsInvalidArgument(actual.status()) && at && at->row == golden.refused_at->row &&
       at->column == golden.refused_at->column) {

@@ -30,9 +30,13 @@ struct QuantizeGolden {
   HostTensor input;
   TensorMap parts;
   std::optional<Position> refused_at;
+  std::vector<float> scales;  // For a static preset.
+  std::vector<float> offsets;
+  std::optional<HostTensor> dequantized;
+  std::map<std::string, float> tolerances;  // By part. All others must match bit for bit.
 };
 
-// The `quantize` cases of every preset in AllPresets().
+// The `quantize` cases of the manifest, all of them.
 const std::vector<QuantizeGolden>& QuantizeGoldens();
 
 // Empty if `actual` is what the case expects; otherwise the first difference.

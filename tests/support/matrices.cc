@@ -104,10 +104,45 @@ OwnedJob::OwnedJob(const Layout& layout, const HostTensor& input) : job_{layout,
     tensor = {part.dtype, part.shape, std::vector<std::byte>(part.bytes(), std::byte{0xA5})};
     job_.parts[i] = tensor.bytes.data();
   }
+  if (layout.recipe().rule == Rule::kGiven) {
+    std::vector<float> scales;
+    std::vector<float> offsets;
+    for (int64_t i = 0; i < layout.blocks(); ++i) {
+      scales.push_back(
+          std::ldexp(1.0F + static_cast<float>(i % 7) / 5, -static_cast<int>((i + layout.rows()) % 14)));
+      offsets.push_back(static_cast<float>(i % 19) / 2 - 4);
+    }
+    GiveScales(std::move(scales), std::move(offsets));
+  } else if (layout.NeedsRange()) {
+    const size_t count = MeasureJob::ForRangeOf(layout, nullptr).ranges();
+    std::vector<float> low(count, INFINITY);
+    std::vector<float> high(count, -INFINITY);
+    size_t i = 0;
+    for (const float value : ToFloats(input)) {
+      low[i % count] = std::min(low[i % count], std::isfinite(value) ? value : 0, IsBelow);
+      high[i % count] = std::max(high[i % count], std::isfinite(value) ? value : 0, IsBelow);
+      ++i;
+    }
+    GiveRange(std::move(low), std::move(high));
+  }
+}
+
+void OwnedJob::GiveScales(std::vector<float> scales, std::vector<float> offsets) {
+  given_high_or_scales_ = std::move(scales);
+  given_low_or_offsets_ = std::move(offsets);
+  const bool has_offsets = job_.layout.recipe().zero == Zero::kOffset;
+  job_.given = {.scales = given_high_or_scales_.data(),
+                .offsets = has_offsets ? given_low_or_offsets_.data() : nullptr};
+}
+
+void OwnedJob::GiveRange(std::vector<float> low, std::vector<float> high) {
+  given_low_or_offsets_ = std::move(low);
+  given_high_or_scales_ = std::move(high);
+  job_.given = {.low = given_low_or_offsets_.data(), .high = given_high_or_scales_.data()};
 }
 
 absl::StatusOr<TensorMap> OwnedJob::Result() const {
-  QUANTD_RETURN_IF_ERROR(ExplainFaults(job_.faults, job_.layout, job_.input, 0));
+  QUANTD_RETURN_IF_ERROR(ExplainFaults(job_.faults, job_.layout, job_.input, {}));
   return parts_;
 }
 
@@ -117,8 +152,32 @@ absl::StatusOr<TensorMap> QuantizeOn(Backend& backend, std::string_view preset, 
   const absl::StatusOr<Layout> layout = Layout::Create(found->scheme, input.dtype, input.shape);
   if (!layout.ok()) return layout.status();
   OwnedJob job(*layout, input);
-  QUANTD_RETURN_IF_ERROR(backend.Quantize(std::array{job.job()}));
+  if (layout->NeedsRange()) job.job()->given = {};
+  QUANTD_RETURN_IF_ERROR(MeasureAndQuantize(backend, *job.job()));
   return job.Result();
+}
+
+absl::StatusOr<TensorMap> DequantizeOn(Backend& backend, const Layout& layout, const TensorMap& parts,
+                                       DType output) {
+  HostTensor result = ZeroMatrix(output, layout.rows(), layout.columns());
+  std::ranges::fill(result.bytes, std::byte{0xA5});
+  DequantizeJob job{.layout = layout, .output_dtype = output, .output = result.bytes.data()};
+  for (size_t i = 0; i < layout.parts().size(); ++i)
+    job.parts[i] = parts.at(std::string(layout.parts()[i].name)).bytes.data();
+  QUANTD_RETURN_IF_ERROR(backend.Dequantize(std::array{&job}));
+  if (job.unsound) return ExplainUnsoundParts(layout, job.parts, {});
+  return TensorMap{{"dequantized", std::move(result)}};
+}
+
+Layout LayoutOf(std::string_view preset, const HostTensor& input) {
+  return Layout::Create(FindPreset(preset).value().scheme, input.dtype, input.shape).value();
+}
+
+std::vector<float> ToFloats(const HostTensor& tensor) {
+  std::vector<float> values(tensor.bytes.size() / WorkingFloatBytes(tensor.dtype));
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    values[i] = LoadFloat(tensor.dtype, tensor.bytes.data(), i);
+  return values;
 }
 
 std::string Difference(const absl::StatusOr<TensorMap>& actual, const absl::StatusOr<TensorMap>& expected) {

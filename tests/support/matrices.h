@@ -52,15 +52,29 @@ class OwnedJob {
 
   QuantizeJob* job() { return &job_; }
 
+  // For a scheme that takes scales. Without this call they are made up from the input's size alone.
+  void GiveScales(std::vector<float> scales, std::vector<float> offsets);
+  // For a scheme that needs a range. Without this call it is the input's own.
+  void GiveRange(std::vector<float> low, std::vector<float> high);
+
   // After a backend has run it: the parts, or the refusal.
   absl::StatusOr<TensorMap> Result() const;
 
  private:
   QuantizeJob job_;
   TensorMap parts_;
+  std::vector<float> given_low_or_offsets_;
+  std::vector<float> given_high_or_scales_;
 };
 
 absl::StatusOr<TensorMap> QuantizeOn(Backend& backend, std::string_view preset, const HostTensor& input);
+
+// `layout` is that of the original matrix. The result's one tensor is named "dequantized".
+absl::StatusOr<TensorMap> DequantizeOn(Backend& backend, const Layout& layout, const TensorMap& parts,
+                                       DType output);
+
+Layout LayoutOf(std::string_view preset, const HostTensor& input);
+std::vector<float> ToFloats(const HostTensor& tensor);
 
 // Empty if the two agree: the same refusal, or the same parts bit for bit. Otherwise the first difference.
 std::string Difference(const absl::StatusOr<TensorMap>& actual, const absl::StatusOr<TensorMap>& expected);

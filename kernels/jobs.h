@@ -1,0 +1,89 @@
+// The work that a backend takes. A job is one matrix, usually a slab of a larger one. All its memory is the
+// host's, and only the arrays of float need be aligned.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/format/error_sums.h"
+#include "kernels/format/layout.h"
+#include "kernels/format/stored_parts.h"
+#include "kernels/format/value_faults.h"
+
+namespace quantd {
+
+// What a scheme needs beside the values. All of it is finite.
+struct Given {
+  // If the layout NeedsRange: one range, or one for each column, with low <= high. Values outside it
+  // saturate.
+  const float* low = nullptr;
+  const float* high = nullptr;
+
+  // For Rule::kGiven: a positive scale for each of the job's blocks, row-major; and for Zero::kOffset an
+  // offset.
+  const float* scales = nullptr;
+  const float* offsets = nullptr;
+};
+
+// Lays a layout's parts one after another in output_bytes() of memory.
+template <class Byte>
+std::array<Byte*, Layout::kMaxParts> ConsecutiveParts(const Layout& layout, Byte* memory) {
+  std::array<Byte*, Layout::kMaxParts> parts{};
+  for (size_t i = 0; i < layout.parts().size(); memory += layout.parts()[i++].bytes()) parts[i] = memory;
+  return parts;
+}
+
+struct QuantizeJob {
+  Layout layout;
+  const std::byte* input = nullptr;
+  PartPointers parts{};  // Room for each of layout.parts().
+  Given given;
+  bool wants_errors = false;
+
+  // Set by the backend. If there are faults, the parts and errors hold nothing of use.
+  ValueFaults faults;
+  ErrorSums errors;
+
+  void PlacePartsAt(std::byte* output) { parts = ConsecutiveParts(layout, output); }
+};
+
+struct DequantizeJob {
+  Layout layout;
+  ConstPartPointers parts{};
+  DType output_dtype = DType::kF32;  // A working float.
+  std::byte* output = nullptr;
+
+  // Set by the backend if some value's StoredValue is not sound. The output then holds nothing of use.
+  bool unsound = false;
+
+  int64_t output_bytes() const { return layout.rows() * layout.columns() * WorkingFloatBytes(output_dtype); }
+};
+
+enum class Axis : uint8_t { kTensor, kRow, kColumn };
+
+// Finds minima and maxima, with -0 counted as less than +0.
+struct MeasureJob {
+  DType dtype = DType::kF32;  // A working float.
+  int64_t rows = 0;           // At least 1.
+  int64_t columns = 0;        // At least 1.
+  Axis axis = Axis::kTensor;
+  const std::byte* input = nullptr;
+  float* low = nullptr;  // Room for ranges() each.
+  float* high = nullptr;
+
+  // Set by the backend. The ranges then hold nothing of use.
+  bool non_finite = false;
+
+  static MeasureJob ForRangeOf(const Layout& layout, const std::byte* input) {
+    const Axis axis = layout.range_need() == RangeNeed::kColumns ? Axis::kColumn : Axis::kTensor;
+    return {layout.recipe().input, layout.rows(), layout.columns(), axis, input};
+  }
+
+  int64_t ranges() const { return axis == Axis::kTensor ? 1 : axis == Axis::kRow ? rows : columns; }
+  int64_t input_bytes() const { return rows * columns * WorkingFloatBytes(dtype); }
+};
+
+// The order in which minima and maxima are taken.
+inline bool IsBelow(float a, float b) { return a < b || (a == b && ToBits(a) > ToBits(b)); }
+
+}  // namespace quantd
