@@ -1,10 +1,18 @@
 find_package(TBB CONFIG REQUIRED)
 
-add_library(quantd_cpu cpu_backend.cc quantize_rows.cc)
+add_library(quantd_cpu
+  cpu_backend.cc
+  dequantize_rows.cc
+  find_ranges.cc
+  hqq_solver.cc
+  quantize_rows.cc
+  task_parts.cc
+  transpose.cc
+  workers.cc)
 target_link_libraries(quantd_cpu PUBLIC quantd_format PRIVATE TBB::tbb)
 # g++ vectorizes and unrolls the loops that store scales only at -O3.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT QUANTD_SANITIZE)
-  set_source_files_properties(quantize_rows.cc PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(task_parts.cc PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 # Compiles simd/ for one instruction set, into the namespace NAME.

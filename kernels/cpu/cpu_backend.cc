@@ -1,25 +1,23 @@
 // Chooses the instruction set, and spreads a call's rows over threads.
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include <algorithm>
+#include <deque>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "kernels/backend.h"
 #include "kernels/base/errors.h"
+#include "kernels/cpu/dequantize_rows.h"
+#include "kernels/cpu/find_ranges.h"
+#include "kernels/cpu/hqq_solver.h"
 #include "kernels/cpu/quantize_rows.h"
+#include "kernels/cpu/workers.h"
 
 namespace quantd {
 namespace {
 
-// Waking threads for fewer tasks than this costs more processor time than it saves waiting.
-constexpr int64_t kLeastTasksToShare = 8;
-
 struct InstructionSet {
   std::string name;
-  cpu::StageSelector select;
+  const cpu::Kernels* kernels;
 };
 
 std::vector<InstructionSet> RunnableInstructionSets() {
@@ -29,65 +27,109 @@ std::vector<InstructionSet> RunnableInstructionSets() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl")) {
-      sets.push_back({"avx512", cpu::avx512::SelectStages});
+      sets.push_back({"avx512", &cpu::avx512::kKernels});
     }
-    sets.push_back({"avx2", cpu::avx2::SelectStages});
+    sets.push_back({"avx2", &cpu::avx2::kKernels});
   }
 #endif
-  sets.push_back({"baseline", cpu::baseline::SelectStages});
+  sets.push_back({"baseline", &cpu::baseline::kKernels});
   return sets;
 }
 
-struct Task {
-  QuantizeJob* job = nullptr;
-  int64_t first_row = 0;
-  int64_t end_row = 0;
-  ValueFaults faults;
-};
+// Cuts a job's rows into tasks, and calls `add` with each.
+template <class Add>
+void CutRows(const Layout& layout, int64_t task_bytes, Add add) {
+  // Transposed codes are written a few bytes to each plane, and more rows make that a few cache lines.
+  if (layout.recipe().codes.transposed_word_bytes > 0) task_bytes *= 4;
+  const int64_t step = std::max<int64_t>(task_bytes / layout.input_row_bytes() / layout.row_multiple(), 1) *
+                       layout.row_multiple();
+  for (int64_t row = 0; row < layout.rows(); row += step)
+    add(cpu::Rows{row, std::min(row + step, layout.rows())});
+}
+
+cpu::GivenPerBlock GivenOf(const QuantizeJob& job) {
+  if (job.layout.recipe().rule == Rule::kGiven) return {job.given.offsets, job.given.scales};
+  if (job.layout.blocks_span_all_rows()) return {job.given.low, job.given.high};
+  return {};
+}
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const InstructionSet& set, int threads, int64_t task_bytes)
-      : info_{.id = "cpu",
-              .description = absl::StrFormat("%s, %d thread%s", set.name, threads, threads == 1 ? "" : "s")},
-        select_(set.select),
-        task_bytes_(task_bytes),
-        arena_(threads) {}
+  CpuBackend(const InstructionSet& set, const CpuOptions& options)
+      : kernels_(*set.kernels),
+        workers_(options.threads, options.task_bytes),
+        info_{.id = "cpu",
+              .description = absl::StrFormat("%s, %d thread%s", set.name, workers_.threads(),
+                                             workers_.threads() == 1 ? "" : "s")} {}
 
   const DeviceInfo& info() const override { return info_; }
 
   absl::Status Quantize(std::span<QuantizeJob* const> jobs) override {
+    struct Task {
+      QuantizeJob* job;
+      cpu::GivenPerBlock given;
+      cpu::Rows rows;
+      cpu::RowsOutcome outcome;
+    };
     std::vector<Task> tasks;
-    int64_t input_bytes = 0;
+    std::deque<std::optional<cpu::HqqSolution>> solutions;
+    int64_t bytes = 0;
     for (QuantizeJob* job : jobs) {
       job->faults = {};
-      input_bytes += job->layout.input_bytes();
-      const int64_t rows = job->layout.rows();
-      const int64_t rows_per_task = job->layout.RowsPerSlab(task_bytes_);
-      for (int64_t row = 0; row < rows; row += rows_per_task) {
-        tasks.push_back({job, row, std::min(row + rows_per_task, rows)});
+      job->errors = {};
+      cpu::GivenPerBlock given = GivenOf(*job);
+      if (IsHqq(job->layout.recipe().rule) && job->layout.rows() > 0) {
+        const auto& solution = solutions.emplace_back(cpu::SolveHqq(kernels_, workers_, *job));
+        job->faults.non_finite = !solution;
+        if (!solution) continue;
+        given = {solution->zeros.data(), solution->factors.data()};
       }
+      bytes += job->layout.input_bytes();
+      CutRows(job->layout, workers_.task_bytes(),
+              [&](cpu::Rows rows) { tasks.push_back({job, given, rows}); });
     }
 
-    const auto run = [&](size_t index) {
+    workers_.Run(tasks.size(), bytes, [&](size_t index) {
       Task& task = tasks[index];
-      task.faults = cpu::QuantizeRows(select_, *task.job, task.first_row, task.end_row);
-    };
-    if (arena_.max_concurrency() > 1 && input_bytes >= kLeastTasksToShare * task_bytes_) {
-      arena_.execute([&] { tbb::parallel_for(size_t{0}, tasks.size(), run); });
-    } else {
-      for (size_t index = 0; index < tasks.size(); ++index) run(index);
+      task.outcome = cpu::QuantizeRows(kernels_, *task.job, task.given, task.rows);
+    });
+    for (const Task& task : tasks) {
+      task.job->faults.Merge(task.outcome.faults);
+      task.job->errors.Merge(task.outcome.errors);
     }
+    return absl::OkStatus();
+  }
 
-    for (const Task& task : tasks) task.job->faults.Merge(task.faults);
+  absl::Status Dequantize(std::span<DequantizeJob* const> jobs) override {
+    struct Task {
+      DequantizeJob* job;
+      cpu::Rows rows;
+      bool sound;
+    };
+    std::vector<Task> tasks;
+    int64_t bytes = 0;
+    for (DequantizeJob* job : jobs) {
+      job->unsound = false;
+      bytes += job->output_bytes();
+      CutRows(job->layout, workers_.task_bytes(), [&](cpu::Rows rows) { tasks.push_back({job, rows}); });
+    }
+    workers_.Run(tasks.size(), bytes, [&](size_t index) {
+      Task& task = tasks[index];
+      task.sound = cpu::DequantizeRows(kernels_, *task.job, task.rows);
+    });
+    for (const Task& task : tasks) task.job->unsound = task.job->unsound || !task.sound;
+    return absl::OkStatus();
+  }
+
+  absl::Status Measure(std::span<MeasureJob* const> jobs) override {
+    cpu::FindRanges(kernels_, workers_, jobs);
     return absl::OkStatus();
   }
 
  private:
+  const cpu::Kernels& kernels_;
+  cpu::Workers workers_;
   const DeviceInfo info_;
-  const cpu::StageSelector select_;
-  const int64_t task_bytes_;
-  tbb::task_arena arena_;
 };
 
 }  // namespace
@@ -108,9 +150,7 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const CpuOptions& opti
                  absl::StrFormat("this processor does not run %s, only %s", Quote(options.instruction_set),
                                  absl::StrJoin(SupportedInstructionSets(), ", ")));
   }
-  const int cores = tbb::info::default_concurrency();
-  return std::make_unique<CpuBackend>(*set, options.threads > 0 ? std::min(options.threads, cores) : cores,
-                                      options.task_bytes);
+  return std::make_unique<CpuBackend>(*set, options);
 }
 
 }  // namespace quantd

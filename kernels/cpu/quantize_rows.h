@@ -1,13 +1,23 @@
 #pragma once
 
-#include <cstdint>
-
-#include "kernels/backend.h"
+#include "kernels/cpu/panels.h"
 #include "kernels/cpu/stages.h"
+#include "kernels/jobs.h"
 
 namespace quantd::cpu {
 
-// Quantizes whole block rows of a job on the calling thread. Other threads may do other rows of it meanwhile.
-ValueFaults QuantizeRows(StageSelector select, const QuantizeJob& job, int64_t first_row, int64_t end_row);
+// What ComputeBlockScale takes in place of each block's measured range; null if there is nothing.
+struct GivenPerBlock {
+  const float* low = nullptr;
+  const float* high = nullptr;
+};
+
+struct RowsOutcome {
+  ValueFaults faults;
+  ErrorSums errors;
+};
+
+// Quantizes some rows of a job on the calling thread. Other threads may do other rows of it meanwhile.
+RowsOutcome QuantizeRows(const Kernels& kernels, const QuantizeJob& job, GivenPerBlock given, Rows rows);
 
 }  // namespace quantd::cpu

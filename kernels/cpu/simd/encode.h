@@ -1,112 +1,110 @@
-// From values to packed codes: ScaleValue and EncodeValue of scale_rule.h, a step at a time.
+// The tuned loops from values to packed codes: ScaleValue of value_rule.h with short cuts, which hold for the
+// blocks that the scale stage calls ordinary.
 #pragma once
 
 #include "kernels/cpu/simd/elements.h"
+#include "kernels/cpu/simd/scale.h"
 #include "kernels/cpu/stages.h"
 
 namespace quantd::cpu::QUANTD_ISA {
 
-// RoundToBF16 in two instructions instead of five. 65535x is 65536x - x, rounded to nearest even at the bit
-// where bf16 ends. It holds below 2^112, turns -0 into +0, and keeps too many bits of a subnormal.
-QUANTD_INLINE Floats RoundModerateToBF16(Floats x) {
+template <DType P>
+QUANTD_INLINE Floats RoundModerate(Floats x) {
+  if constexpr (P == DType::kF32) return x;
+  if constexpr (P == DType::kF16) return ThroughF16(x);
+  // Two instructions instead of five: 65535x is 65536x - x, rounded to nearest even at the bit where bf16
+  // ends. It holds below 2^112, turns -0 into +0, and keeps too many bits of a subnormal.
   return MulAdd(x, Splat<Floats>(65536.0F), x * -65535.0F);
 }
 
-// A symmetric block's results are within 1.5 times the element's range, since its scale came from its largest
-// magnitude. A shifted block's need a clamp, because the shifted value can overflow P.
-template <DType P, bool kShifts, Method kMethod>
+template <DType P, Zero kZero, Method kMethod, bool kClamps>
 QUANTD_INLINE Floats ScaleValues(Floats values, Floats shift, Floats factor) {
-  if constexpr (kMethod == Method::kMultiplyForQuotient) {
-    // The block's magnitudes are moderate, and with no ties rounding up is rounding to nearest.
-    if constexpr (kShifts) values = RoundModerateToBF16(values - shift);
-    return Floats((ToBits(values * factor) + 0x8000U) & 0xFFFF'0000U);
+  if constexpr (ShiftsFirst(kZero)) values = RoundModerate<P>(values - shift);
+  if constexpr (kMethod == Method::kBF16Quotient) {
+    // The only ties are among subnormals, where all that matters is that the smallest rounds down, to zero.
+    values = Floats((ToBits(values * factor) + 0x7FFFU) & 0xFFFF'0000U);
+  } else {
+    values = RoundModerate<P>(kMethod == Method::kDivide ? values / factor : values * factor);
   }
-  if constexpr (kShifts) values = P == DType::kF16 ? ThroughF16(values - shift) : RoundTo(P, values - shift);
-  values = kMethod == Method::kDivide ? values / factor : values * factor;
-  if constexpr (kShifts) values = Floats(Min(Ints(values), Ints{} + BitCast<int32_t>(1024.0F)));
-  if constexpr (P == DType::kBF16) return RoundModerateToBF16(values);
-  return P == DType::kF16 ? ThroughF16(values) : values;
-}
-
-// Stores the kStep * kBits / 8 bytes of a step's codes, none of which may exceed kBits bits.
-template <int kBits>
-QUANTD_INLINE void StoreCodes(Bytes codes, bool high_first, std::byte* to) {
-  if constexpr (kBits == 2) codes = JoinBytes(codes, high_first ? 4 : 1, high_first ? 1 : 4);
-  if constexpr (kBits <= 4) codes = JoinBytes(codes, high_first ? 16 : 1, high_first ? 1 : 16);
-  __builtin_memcpy(to, &codes, kStep * kBits / 8);
+  // As integers, the positive values sort as they should. A huge negative one saturates by itself.
+  if constexpr (kClamps) values = Floats(Min(Ints(values), Ints{} + BitCast<int32_t>(kLargestScaled)));
+  if constexpr (kZero == Zero::kInt) return RoundModerate<P>(values + shift);
+  if constexpr (kZero == Zero::kOffset) return (values + kIntegerLever) + (shift - kIntegerLever);
+  return values;
 }
 
 // A step takes over 50 cycles from load to store, more than a processor's scheduler can hold enough steps
 // for. So three steps are in flight: each turn stores one, encodes the next and scales a third.
-template <DType T, DType P, bool kShifts, class Encoder, int kBits>
-class BlockEncoder {
+template <DType T, DType P, Codes kCodes, Zero kZero, Method kMethod, Sharing kSharing>
+class TunedEncoder {
  public:
-  static void Encode(const Recipe& recipe, const Run& run, const BlockTable& table, CodeTarget target,
-                     int64_t prefetch_bytes) {
-    if (run.width < kStep) [[unlikely]] {
-      EncodeNarrow(recipe, run, table, target);
-      return;
-    }
+  static int64_t Encode(const Recipe& recipe, const Run& run, const BlockTable& table, CodeTarget target,
+                        int64_t prefetch_bytes) {
+    const int64_t done =
+        run.count -
+        (run.count % run.width >= kStep && kSharing == Sharing::kStepOrMore ? 0 : run.count % run.width);
+    if (done < kStep) return 0;
     std::byte discarded[kStep];
-    BlockEncoder pipeline(recipe, discarded);
-    const std::byte* input = run.input;
-    const uint64_t width = run.width;
-    const int64_t end = run.first_block + run.blocks;
-    for (int64_t block = run.first_block; block < end; ++block) {
-      const auto shift = Splat<Floats>(table.shift[block]);
-      const auto factor = Splat<Floats>(table.factor[block]);
-      if (P == DType::kBF16 && table.method[block] == Method::kMultiplyForQuotient) [[likely]] {
-        pipeline.FeedBlock<Method::kMultiplyForQuotient>(input, width, shift, factor, target.codes,
-                                                         prefetch_bytes);
-      } else if (table.method[block] == Method::kMultiply) {
-        pipeline.FeedBlock<Method::kMultiply>(input, width, shift, factor, target.codes, prefetch_bytes);
-      } else {
-        pipeline.FeedBlock<Method::kDivide>(input, width, shift, factor, target.codes, prefetch_bytes);
+    TunedEncoder pipeline(recipe, discarded, prefetch_bytes);
+    const float* shifts = &table.shift[run.first_block];
+    const float* factors = &(UsesReciprocal(recipe) ? table.reciprocal : table.factor)[run.first_block];
+
+    if constexpr (kSharing == Sharing::kStepOrMore) {
+      const std::byte* input = run.input;
+      const int64_t width = run.width;
+      for (int64_t left = done; left > 0; left -= width, input += width * kValueBytes) {
+        pipeline.Feed(input, Min(left, width), shifts++, factors++, target.codes);
+        target.codes += target.block_stride;
       }
-      input += width * kValueBytes;
-      target.codes += target.block_stride;
+    } else {
+      pipeline.Feed(run.input, done, shifts, factors, target.codes);
     }
     pipeline.Advance();
     pipeline.Advance();
+    return done;
   }
 
  private:
+  using Encoder = decltype(MakeEncoder<kCodes>(Recipe{}));
   static constexpr int64_t kValueBytes = WorkingFloatBytes(T);
-  static constexpr int64_t kCodesPerByte = 8 / kBits;
+  static constexpr int64_t kCodesPerByte = 8 / Encoder::kBits;
+  // Values may be out of order only among those that share a factor.
+  static constexpr bool kInterleaved =
+      T == DType::kBF16 &&
+      (kSharing == Sharing::kStepOrMore || (kSharing == Sharing::kSixteen && 2 * kLanes <= 16));
 
   // The first two turns store to `discarded`.
-  QUANTD_INLINE BlockEncoder(const Recipe& recipe, std::byte* discarded)
+  QUANTD_INLINE TunedEncoder(const Recipe& recipe, std::byte* discarded, int64_t prefetch_bytes)
       : encoder_(recipe),
         high_first_(recipe.codes.high_first),
+        prefetch_bytes_(prefetch_bytes),
         scaled_to_(discarded),
         encoded_to_(discarded) {}
 
-  // A block of less than a step goes through a padded copy.
-  [[gnu::noinline]] static void EncodeNarrow(const Recipe& recipe, const Run& run, const BlockTable& table,
-                                             CodeTarget target) {
-    std::byte values[kStep * kValueBytes] = {};
-    std::byte codes[kStep];
-    for (int64_t i = 0; i < run.blocks; ++i) {
-      __builtin_memcpy(values, run.input + i * run.width * kValueBytes, run.width * kValueBytes);
-      Encode(recipe, {values, run.first_block + i, 1, kStep}, table, {codes}, 0);
-      __builtin_memcpy(target.codes + i * target.block_stride, codes, run.width / kCodesPerByte);
-    }
+  // The factor or shift for the vector that starts `at` values in.
+  QUANTD_INLINE static Floats LanesFor(const float* of_blocks, uint64_t step, int at) {
+    if constexpr (kSharing == Sharing::kOne) return Load<Floats>(of_blocks + step + at);
+    return Splat<Floats>(of_blocks[step / 16 + at / 16]);
   }
 
   // A ragged end is covered by a last step that overlaps the one before it, and writes the same codes again.
-  template <Method kMethod>
-  QUANTD_INLINE void FeedBlock(const std::byte* input, uint64_t width, Floats shift, Floats factor,
-                               std::byte* codes, int64_t prefetch_bytes) {
-    const uint64_t last = width - kStep;
+  QUANTD_INLINE void Feed(const std::byte* input, uint64_t count, const float* shifts, const float* factors,
+                          std::byte* codes) {
+    const auto shift = Splat<Floats>(*shifts);
+    const auto factor = Splat<Floats>(*factors);
+    const uint64_t last = count - kStep;
     for (uint64_t at = 0;; at = Min(at + kStep, last)) {
       Advance();
-      const std::byte* values = input + at * kValueBytes;
-      Prefetch<kStep * kValueBytes>(values, prefetch_bytes);
-      scaled_ = Encoder::template LoadStep<T>(values);
-#pragma GCC unroll 2
-      for (Pair& pair : scaled_.pairs) {
-        pair = {ScaleValues<P, kShifts, kMethod>(pair.first, shift, factor),
-                ScaleValues<P, kShifts, kMethod>(pair.second, shift, factor)};
+      Prefetch<kStep * kValueBytes>(input + at * kValueBytes, prefetch_bytes_);
+      scaled_ = Encoder::template LoadStep<T, kInterleaved>(input + at * kValueBytes);
+#pragma GCC unroll 4
+      for (int i = 0; i < 2 * kPairsPerStep; ++i) {
+        Floats& values = i % 2 == 0 ? scaled_.pairs[i / 2].first : scaled_.pairs[i / 2].second;
+        constexpr bool kShared = kSharing == Sharing::kStepOrMore;
+        // Columns are not measured one by one, so nothing says that their values are moderate.
+        values = ScaleValues < P, kZero, kMethod,
+        /*kClamps=*/kSharing == Sharing::kOne > (values, kShared ? shift : LanesFor(shifts, at, i * kLanes),
+                                                 kShared ? factor : LanesFor(factors, at, i * kLanes));
       }
       scaled_to_ = codes + at / kCodesPerByte;
       if (at == last) break;
@@ -114,13 +112,15 @@ class BlockEncoder {
   }
 
   QUANTD_INLINE void Advance() {
-    StoreCodes<kBits>(Reorder<T>(encoded_), high_first_, encoded_to_);
+    const Bytes packed = PackCodes(Reorder<kInterleaved>(encoded_), Encoder::kBits, high_first_);
+    __builtin_memcpy(encoded_to_, &packed, kStep / kCodesPerByte);
     encoded_ = encoder_.Encode(scaled_);
     encoded_to_ = scaled_to_;
   }
 
   const Encoder encoder_;
   const bool high_first_;
+  const int64_t prefetch_bytes_;
   Step scaled_{};
   std::byte* scaled_to_;
   Bytes encoded_{};

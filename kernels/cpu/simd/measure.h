@@ -21,56 +21,110 @@ QUANTD_INLINE Words KeysOf(Words bits) {
   return kSigned ? bits ^ (Words(Ints(bits) >> 31) | kSignBit) : bits & ~kSignBit;
 }
 
-QUANTD_INLINE Floats ValuesOfKeys(const Recipe& recipe, bool is_signed, Words keys) {
-  const uint32_t sign = recipe.input == DType::kF32 ? kSignBit : 0x8000;
+QUANTD_INLINE Floats ValuesOfKeys(DType dtype, bool is_signed, const uint32_t* from) {
+  auto keys = Load<Words>(from);
+  const uint32_t sign = dtype == DType::kF32 ? kSignBit : 0x8000;
   if (is_signed) keys ^= keys >= sign ? Words{} + sign : Words{} + (sign | (sign - 1));
-  return FromStorage<Floats>(recipe.input, keys);
+  return FromStorage<Floats>(dtype, keys);
 }
 
+// `Lane` is the unsigned integer of a value's size.
 template <class Lane, bool kSigned>
-QUANTD_INLINE void MeasureBlocks(const Run& run, int64_t width, bool merge, BlockTable& table) {
-  using Keys = std::conditional_t<sizeof(Lane) == 2, Halves, Words>;
-  constexpr auto kAllOnes = static_cast<Lane>(-1);
-  const int64_t block_bytes = width * static_cast<int64_t>(sizeof(Lane));
-  const int64_t end = run.first_block + run.blocks;
-
-  const std::byte* input = run.input;
-  for (int64_t block = run.first_block; block < end; ++block, input += block_bytes) {
-    // Start with the block's last vector, which may overlap the one before it.
-    Keys last;
-    if (block_bytes >= kVectorBytes) [[likely]] {
-      last = Load<Keys>(input + block_bytes - kVectorBytes);
+class Measurer {
+ public:
+  // The common small widths get loops of their own, unrolled and without the tests that wide blocks can
+  // afford.
+  static void Measure(const Run& run, bool merge, BlockTable& table) {
+    const int64_t blocks = run.count / run.width;
+    if (run.width == 16 && !merge) {
+      MeasureBlocks(run.input, 16, run.first_block, blocks, false, table);
+    } else if (run.width == 32 && !merge) {
+      MeasureBlocks(run.input, 32, run.first_block, blocks, false, table);
+    } else if (run.width == 64 && !merge) {
+      MeasureBlocks(run.input, 64, run.first_block, blocks, false, table);
+    } else if (run.width == 128) {
+      MeasureBlocks(run.input, 128, run.first_block, blocks, merge, table);
     } else {
-      Keys padded = Keys{} + Load<Lane>(input);
-      __builtin_memcpy(&padded, input, block_bytes);
-      last = padded;
+      MeasureAnyWidth(run.input, run.width, run.first_block, blocks, merge, table);
     }
-    Keys low = KeysOf<kSigned>(last);
-    Keys high = low;
-#pragma GCC unroll 8
-    for (int64_t at = 0; at < block_bytes - kVectorBytes; at += kVectorBytes) {
-      const Keys keys = KeysOf<kSigned>(Load<Keys>(input + at));
-      low = Min(low, keys);
-      high = Max(high, keys);
+    if (const int64_t done = blocks * run.width; done < run.count) {
+      MeasureAnyWidth(run.input + done * kValueBytes, run.count - done, run.first_block + blocks, 1, merge,
+                      table);
     }
-    const uint32_t highest = kAllOnes - LeastLane(~high);
-    table.high[block] = merge ? Max(table.high[block], highest) : highest;
-    if constexpr (kSigned) table.low[block] = merge ? Min(table.low[block], LeastLane(low)) : LeastLane(low);
   }
-}
 
-// The common small widths get loops of their own, unrolled and without the tests that wide blocks can afford.
-template <class Lane, bool kSigned>
-void Measure(const Run& run, bool merge, BlockTable& table) {
-  if (run.width == 32 && !merge) {
-    MeasureBlocks<Lane, kSigned>(run, 32, false, table);
-  } else if (run.width == 64 && !merge) {
-    MeasureBlocks<Lane, kSigned>(run, 64, false, table);
-  } else if (run.width == 128) {
-    MeasureBlocks<Lane, kSigned>(run, 128, merge, table);
-  } else {
-    MeasureBlocks<Lane, kSigned>(run, run.width, merge, table);
+  static void MeasureColumns(const std::byte* input, int64_t rows, int64_t columns, int64_t row_bytes,
+                             BlockTable& table) {
+    constexpr int64_t kRowsAhead = 4;
+    Keys low[BlockTable::kCapacity / kKeys];
+    Keys high[BlockTable::kCapacity / kKeys];
+    const int64_t vectors = CeilDiv(columns, kKeys);
+    for (int64_t i = 0; i < vectors; ++i) low[i] = ~(high[i] = Keys{});
+    for (int64_t row = 0; row < rows; ++row, input += row_bytes) {
+      for (int64_t i = 0; i < vectors; ++i) {
+        Prefetch<1>(input + i * kVectorBytes, kRowsAhead * row_bytes);
+        const Keys keys =
+            KeysOf<kSigned>(LoadSome<Keys>(input + i * kVectorBytes, (columns - i * kKeys) * kValueBytes));
+        low[i] = Min(low[i], keys);
+        high[i] = Max(high[i], keys);
+      }
+    }
+    for (int64_t column = 0; column < columns; ++column) {
+      table.low[column] = low[column / kKeys][column % kKeys];
+      table.high[column] = high[column / kKeys][column % kKeys];
+    }
   }
+
+ private:
+  using Keys = std::conditional_t<sizeof(Lane) == 2, Halves, Words>;
+  static constexpr int64_t kValueBytes = sizeof(Lane);
+  static constexpr int64_t kKeys = kVectorBytes / kValueBytes;
+
+  // A block's last vector, which may overlap the one before it. A narrow block repeats values to fill it.
+  QUANTD_INLINE static Keys LoadLast(const std::byte* input, int64_t block_bytes) {
+    if (block_bytes >= kVectorBytes) return Load<Keys>(input + block_bytes - kVectorBytes);
+    if (block_bytes == kVectorBytes / 2) return Keys(LoadTwice(input));
+    Keys padded = Keys{} + Load<Lane>(input);
+    __builtin_memcpy(&padded, input, block_bytes);
+    return padded;
+  }
+
+  QUANTD_INLINE static void MeasureBlocks(const std::byte* input, int64_t width, int64_t first,
+                                          int64_t blocks, bool merge, BlockTable& table) {
+    const int64_t block_bytes = width * kValueBytes;
+    for (int64_t block = first; block < first + blocks; ++block, input += block_bytes) {
+      Keys low = KeysOf<kSigned>(LoadLast(input, block_bytes));
+      Keys high = low;
+#pragma GCC unroll 8
+      for (int64_t at = 0; at < block_bytes - kVectorBytes; at += kVectorBytes) {
+        const Keys keys = KeysOf<kSigned>(Load<Keys>(input + at));
+        low = Min(low, keys);
+        high = Max(high, keys);
+      }
+      const uint32_t highest = static_cast<Lane>(-1) - LeastLane(~high);
+      table.high[block] = merge ? Max(table.high[block], highest) : highest;
+      if constexpr (kSigned)
+        table.low[block] = merge ? Min(table.low[block], LeastLane(low)) : LeastLane(low);
+    }
+  }
+
+  [[gnu::noinline]] static void MeasureAnyWidth(const std::byte* input, int64_t width, int64_t first,
+                                                int64_t blocks, bool merge, BlockTable& table) {
+    MeasureBlocks(input, width, first, blocks, merge, table);
+  }
+};
+
+template <DType T>
+bool ReadRanges(const BlockTable& table, int64_t count, float* low, float* high) {
+  Ints non_finite{};
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const Floats lows = ValuesOfKeys(T, true, &table.low[at]);
+    const Floats highs = ValuesOfKeys(T, true, &table.high[at]);
+    non_finite |= (IsNonFinite(lows) | IsNonFinite(highs)) & FirstLanes(count - at);
+    StoreSome(lows, low + at, (count - at) * 4);
+    StoreSome(highs, high + at, (count - at) * 4);
+  }
+  return !AnyLane(non_finite);
 }
 
 }  // namespace quantd::cpu::QUANTD_ISA

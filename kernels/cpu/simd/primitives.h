@@ -21,3 +21,7 @@
 #else
 #include "kernels/cpu/simd/primitives_baseline.h"
 #endif
+
+QUANTD_INLINE bool quantd::LaneTraits<quantd::cpu::QUANTD_ISA::Floats>::Any(cpu::QUANTD_ISA::Ints mask) {
+  return cpu::QUANTD_ISA::AnyLane(mask);
+}

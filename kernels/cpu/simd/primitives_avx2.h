@@ -51,13 +51,19 @@ QUANTD_INLINE Bytes ToSignedBytes(const StepShorts& step) {
 }
 
 // The pack instructions work within each 128-bit half.
-template <DType T>
+template <bool kInterleaved>
 QUANTD_INLINE Bytes Reorder(Bytes bytes) {
-  if constexpr (T == DType::kBF16) return Bytes(_mm256_permute4x64_epi64(__m256i(bytes), 0b11'01'10'00));
+  if constexpr (kInterleaved) return Bytes(_mm256_permute4x64_epi64(__m256i(bytes), 0b11'01'10'00));
   return Bytes(_mm256_permutevar8x32_epi32(__m256i(bytes), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 QUANTD_INLINE uint32_t LeastLane(Halves lanes) { return LeastOf16Bits(__m256i(lanes)); }
 QUANTD_INLINE uint32_t LeastLane(Words lanes) { return LeastOf32Bits(__m256i(lanes)); }
+
+QUANTD_INLINE bool AnyLane(Ints mask) { return _mm256_movemask_ps(Floats(mask)) != 0; }
+
+QUANTD_INLINE Words LoadTwice(const std::byte* from) {
+  return Words(_mm256_broadcastsi128_si256(Load<__m128i>(from)));
+}
 
 }  // namespace quantd::cpu::QUANTD_ISA

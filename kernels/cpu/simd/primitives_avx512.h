@@ -51,9 +51,9 @@ QUANTD_INLINE Bytes ToSignedBytes(const StepShorts& step) {
 }
 
 // Narrow alternates between its arguments every four values, which undoes only bf16's interleaving.
-template <DType T>
+template <bool kInterleaved>
 QUANTD_INLINE Bytes Reorder(Bytes bytes) {
-  if constexpr (T == DType::kBF16) return bytes;
+  if constexpr (kInterleaved) return bytes;
   return Bytes(_mm256_permutevar8x32_epi32(__m256i(bytes), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7)));
 }
 
@@ -65,6 +65,12 @@ QUANTD_INLINE uint32_t LeastLane(Halves lanes) {
 QUANTD_INLINE uint32_t LeastLane(Words lanes) {
   return LeastOf32Bits(
       _mm256_min_epu32(_mm512_castsi512_si256(__m512i(lanes)), _mm512_extracti64x4_epi64(__m512i(lanes), 1)));
+}
+
+QUANTD_INLINE bool AnyLane(Ints mask) { return _mm512_movepi32_mask(__m512i(mask)) != 0; }
+
+QUANTD_INLINE Words LoadTwice(const std::byte* from) {
+  return Words(_mm512_broadcast_i64x4(Load<__m256i>(from)));
 }
 
 }  // namespace quantd::cpu::QUANTD_ISA

@@ -58,7 +58,7 @@ QUANTD_INLINE Bytes ToBytes(const StepShorts& step, int16_t least, int16_t most)
 QUANTD_INLINE Bytes ToUnsignedBytes(const StepShorts& step) { return ToBytes(step, 0, UINT8_MAX); }
 QUANTD_INLINE Bytes ToSignedBytes(const StepShorts& step) { return ToBytes(step, INT8_MIN, INT8_MAX); }
 
-template <DType T>
+template <bool kInterleaved>
 QUANTD_INLINE Bytes Reorder(Bytes bytes) {
   return bytes;
 }
@@ -75,6 +75,13 @@ QUANTD_INLINE uint32_t LeastLane(V lanes) {
   auto least = lanes[0];
   for (size_t i = 1; i < sizeof lanes / sizeof least; ++i) least = Min(least, lanes[i]);
   return least;
+}
+
+QUANTD_INLINE bool AnyLane(Ints mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
+
+QUANTD_INLINE Words LoadTwice(const std::byte* from) {
+  const auto half = LoadSome<Words>(from, kVectorBytes / 2);
+  return __builtin_shufflevector(half, half, 0, 1, 0, 1);
 }
 
 }  // namespace quantd::cpu::QUANTD_ISA

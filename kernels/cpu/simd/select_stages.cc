@@ -1,50 +1,93 @@
 // Instantiates the inner loops. This file is compiled once for each instruction set.
+#include <utility>
+
 #include "kernels/cpu/simd/cast.h"
 #include "kernels/cpu/simd/encode.h"
+#include "kernels/cpu/simd/general.h"
+#include "kernels/cpu/simd/hqq_pass.h"
 #include "kernels/cpu/simd/measure.h"
 #include "kernels/cpu/simd/scale.h"
+#include "kernels/cpu/simd/tuning.h"
 #include "kernels/cpu/stages.h"
 
 namespace quantd::cpu::QUANTD_ISA {
 namespace {
 
-template <DType T, DType P, bool kShifts>
-auto SelectIntegerEncoder(int bits) {
-  using Encoder = IntegerEncoder</*kSigned=*/!kShifts>;  // Shifted codes count up from 0.
-  if (bits == 2) return &BlockEncoder<T, P, kShifts, Encoder, 2>::Encode;
-  if (bits == 4) return &BlockEncoder<T, P, kShifts, Encoder, 4>::Encode;
-  return &BlockEncoder<T, P, kShifts, Encoder, 8>::Encode;
+template <DType T, bool kSigned>
+using MeasurerOf = Measurer<std::conditional_t<T == DType::kF32, uint32_t, uint16_t>, kSigned>;
+
+template <DType T, ScaleTuning kTuning>
+void OfferScale(const Recipe& recipe, Stages& stages) {
+  if (recipe.rule == kTuning.rule && recipe.zero == kTuning.zero &&
+      recipe.scale_math == Resolve(kTuning.scale_math, T) &&
+      recipe.scale_storage == Resolve(kTuning.scale_storage, T) &&
+      recipe.element_math == Resolve(kTuning.element_math, T)) {
+    stages.scale = &ScaleTuned<T, kTuning>;
+  }
 }
 
-template <DType T, DType P>
-auto SelectEncoder(const Recipe& recipe) {
-  if (recipe.element == Element::kE4M3) return &BlockEncoder<T, P, false, E4M3Encoder, 8>::Encode;
-  return recipe.zero == Zero::kNone ? SelectIntegerEncoder<T, P, false>(recipe.codes.bits)
-                                    : SelectIntegerEncoder<T, P, true>(recipe.codes.bits);
+template <DType T, EncodeTuning kTuning>
+void OfferEncoder(const Recipe& recipe, int64_t width, Stages& stages) {
+  constexpr DType kP = Resolve(kTuning.element_math, T);
+  constexpr Method kMethod =
+      kP == DType::kBF16 && kTuning.method == Method::kDivide ? Method::kBF16Quotient : kTuning.method;
+  if (CodesOf(recipe) != kTuning.codes || recipe.zero != kTuning.zero || recipe.element_math != kP ||
+      MethodOf(recipe) != kMethod) {
+    return;
+  }
+  if (width >= kStep && width * recipe.codes.bits % 8 == 0) {
+    stages.encode_tuned =
+        &TunedEncoder<T, kP, kTuning.codes, kTuning.zero, kMethod, Sharing::kStepOrMore>::Encode;
+  }
+  if constexpr (kTuning.narrowest >= Sharing::kSixteen && kStep > 16) {
+    if (width == 16)
+      stages.encode_tuned =
+          &TunedEncoder<T, kP, kTuning.codes, kTuning.zero, kMethod, Sharing::kSixteen>::Encode;
+  }
+  if constexpr (kTuning.narrowest == Sharing::kOne) {
+    if (width == 1)
+      stages.encode_tuned = &TunedEncoder<T, kP, kTuning.codes, kTuning.zero, kMethod, Sharing::kOne>::Encode;
+  }
+}
+
+template <DType T, size_t... kScales, size_t... kEncoders>
+Stages SelectForInput(const Recipe& recipe, int64_t width, std::index_sequence<kScales...> /*scale_tunings*/,
+                      std::index_sequence<kEncoders...> /*encode_tunings*/) {
+  Stages stages{
+      .measure = NeedsMinAndMax(recipe) ? &MeasurerOf<T, true>::Measure : &MeasurerOf<T, false>::Measure,
+      .scale = &ScaleAny,
+      .encode = &EncodeAny,
+      .add_errors = &AddErrors,
+      .load_scales = &LoadScales,
+      .decode = &Decode,
+      .cast =
+          CastTarget(recipe) == DType::kF16 ? &Caster<T, DType::kF16>::Cast : &Caster<T, DType::kF32>::Cast,
+      .hqq_pass = &HqqStepper<T>::Pass,
+  };
+  (OfferScale<T, kScaleTunings[kScales]>(recipe, stages), ...);
+  (OfferEncoder<T, kEncodeTunings[kEncoders]>(recipe, width, stages), ...);
+  return stages;
+}
+
+Stages Select(const Recipe& recipe, int64_t width) {
+  constexpr std::make_index_sequence<std::extent_v<decltype(kScaleTunings)>> kScales;
+  constexpr std::make_index_sequence<std::extent_v<decltype(kEncodeTunings)>> kEncoders;
+  if (recipe.input == DType::kBF16) return SelectForInput<DType::kBF16>(recipe, width, kScales, kEncoders);
+  if (recipe.input == DType::kF16) return SelectForInput<DType::kF16>(recipe, width, kScales, kEncoders);
+  return SelectForInput<DType::kF32>(recipe, width, kScales, kEncoders);
 }
 
 template <DType T>
-Stages SelectForInput(const Recipe& recipe) {
-  if (recipe.rule == Rule::kCast) {
-    return {.cast = CastTarget(recipe) == DType::kF16 ? &Caster<T, DType::kF16>::Cast
-                                                      : &Caster<T, DType::kF32>::Cast};
-  }
-  const bool all_in_t = recipe.scale_math == T && recipe.scale_storage == T && recipe.element_math == T;
-  using Lane = std::conditional_t<T == DType::kF32, uint32_t, uint16_t>;
-  return {
-      .measure = NeedsMinAndMax(recipe) ? &Measure<Lane, true> : &Measure<Lane, false>,
-      .scale = all_in_t ? &Scale<T, true> : &Scale<T, false>,
-      .encode =
-          recipe.element_math == T ? SelectEncoder<T, T>(recipe) : SelectEncoder<T, DType::kF32>(recipe),
-  };
+constexpr RangeStages kRangeStages{&MeasurerOf<T, true>::Measure, &MeasurerOf<T, true>::MeasureColumns,
+                                   &ReadRanges<T>};
+
+RangeStages SelectRanges(DType dtype) {
+  if (dtype == DType::kBF16) return kRangeStages<DType::kBF16>;
+  return dtype == DType::kF16 ? kRangeStages<DType::kF16> : kRangeStages<DType::kF32>;
 }
 
 }  // namespace
 
-Stages SelectStages(const Recipe& recipe) {
-  if (recipe.input == DType::kBF16) return SelectForInput<DType::kBF16>(recipe);
-  if (recipe.input == DType::kF16) return SelectForInput<DType::kF16>(recipe);
-  return SelectForInput<DType::kF32>(recipe);
-}
+const Kernels kKernels{Select, SelectRanges};
 
 }  // namespace quantd::cpu::QUANTD_ISA
