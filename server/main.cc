@@ -55,7 +55,8 @@ absl::Status Serve(const Flags& flags) {
   if (flags.devices.automatic) Log(LogLevel::kInfo, devices->choice);
 
   Metrics metrics;
-  MemoryBudget budget(flags.memory_budget_bytes);
+  // Never destroyed, since gRPC's own threads may return a lent buffer after the server has gone.
+  static MemoryBudget& budget = *new MemoryBudget(flags.memory_budget_bytes);
   const auto on_batch = [&metrics](const BatchReport& batch) {
     metrics.BatchFinished(batch);
     if (!batch.status.ok()) Log(LogLevel::kError, std::string(batch.status.message()));
@@ -65,13 +66,18 @@ absl::Status Serve(const Flags& flags) {
 
   const auto endpoint = ServeMetricsAsAsked(flags, resources);
   if (!endpoint.ok()) return endpoint.status();
+  // Again, since opening GPUs takes seconds, and gRPC would replace a socket that another server made
+  // meanwhile.
+  QUANTD_RETURN_IF_ERROR(WithContext(listen_flag, flags.listen.CheckFree()));
   const auto server = rpc::Server::Start({.address = flags.listen.ToString(),
                                           .stream_window_bytes = static_cast<int>(flags.stream_window_bytes)},
                                          resources);
   if (!server.ok()) return WithContext(listen_flag, server.status());
   Log(LogLevel::kInfo, "listening on " + flags.listen.WithPort((*server)->port()).ToString());
 
-  Log(LogLevel::kInfo, "stopping after " + WaitForStop(flags.exit_when_stdin_closes));
+  const std::string cause = WaitForStop(flags.exit_when_stdin_closes);
+  LetInterruptKill();
+  Log(LogLevel::kInfo, "stopping after " + cause);
   return absl::OkStatus();
 }
 

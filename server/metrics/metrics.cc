@@ -1,11 +1,18 @@
 #include "server/metrics/metrics.h"
 
+#include <netdb.h>
 #include <prometheus/counter.h>
 #include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include <chrono>
+#include <future>
+
+#include "absl/strings/strip.h"
 #include "kernels/base/errors.h"
 
 namespace quantd {
@@ -21,6 +28,19 @@ Histogram& Seconds(Family<Histogram>& family, const prometheus::Labels& labels) 
                                                        0.01,   0.025,   0.05,   0.1,   0.25,   0.5,
                                                        1,      2.5,     5,      10,    60,     600};
   return family.Add(labels, kBuckets);
+}
+
+// Opens a connection to the numeric `host` and drops it.
+void Knock(absl::string_view host, int port) {
+  const std::string number(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+  addrinfo* address = nullptr;
+  if (getaddrinfo(number.c_str(), std::to_string(port).c_str(), &hints, &address) != 0) return;
+  if (const int file = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); file >= 0) {
+    std::ignore = connect(file, address->ai_addr, address->ai_addrlen);
+    close(file);
+  }
+  freeaddrinfo(address);
 }
 
 }  // namespace
@@ -126,7 +146,14 @@ class MetricsEndpoint::Scrape final : public prometheus::Collectable {
 };
 
 MetricsEndpoint::MetricsEndpoint() = default;
-MetricsEndpoint::~MetricsEndpoint() = default;
+
+MetricsEndpoint::~MetricsEndpoint() {
+  if (exposer_ == nullptr) return;
+  // The HTTP server sleeps for two seconds at a time, and would hold up the exit unless a connection woke it.
+  const int own_port = port();
+  const std::future<void> stopped = std::async(std::launch::async, [this] { exposer_.reset(); });
+  while (stopped.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) Knock(host_, own_port);
+}
 
 absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(const std::string& address,
                                                                         Metrics& metrics,
@@ -138,6 +165,7 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(const st
   } catch (const std::exception& error) {
     return absl::UnavailableError(std::string("the HTTP server did not start: ") + error.what());
   }
+  endpoint->host_ = address.substr(0, address.rfind(':'));
   endpoint->scrape_ = std::make_shared<Scrape>(*metrics.families_, budget, scheduler);
   endpoint->exposer_->RegisterCollectable(endpoint->scrape_);
   return endpoint;

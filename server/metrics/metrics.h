@@ -50,6 +50,7 @@ class MetricsEndpoint {
 
   MetricsEndpoint();
 
+  std::string host_;
   std::shared_ptr<Scrape> scrape_;
   std::unique_ptr<prometheus::Exposer> exposer_;
 };

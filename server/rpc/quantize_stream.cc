@@ -62,6 +62,12 @@ class TensorReceiver {
     return true;
   }
 
+  // Ends the input and waits for the results to leave. False if the call broke first.
+  bool Finish() {
+    End();
+    return writer_.Finish();
+  }
+
  private:
   const Layout& layout() const { return tensor_->accepted->layout; }
 
@@ -125,9 +131,9 @@ absl::Status QuantizeStream(const Call& call, const FrameStream& stream) {
   TensorReceiver receiver(call, stream);
   for (grpc::ByteBuffer bytes; stream.read(bytes); bytes.Clear())
     QUANTD_RETURN_IF_ERROR(Dispatch(bytes, receiver));
-  if (call.cancelled()) return absl::CancelledError("the call was cancelled");
-  receiver.End();
-  return absl::OkStatus();
+  // A read fails alike at the end of the input and when the call breaks, and `cancelled` may lag behind it.
+  if (!call.cancelled() && receiver.Finish() && !call.cancelled()) return absl::OkStatus();
+  return absl::CancelledError("the client cancelled or went away, or gRPC refused a frame as too large");
 }
 
 }  // namespace quantd::rpc

@@ -18,6 +18,8 @@ constexpr int kMaxInputs = 1024;
 // Beside its name and data, a result takes less than this: the parts' specs, or a status with a shortened
 // name.
 constexpr int64_t kResultOverheadBytes = 2560;
+// Only the list of presets, which is ASCII, can take a message this far.
+constexpr size_t kMaxMessageBytes = kResultOverheadBytes - 256;
 static_assert(kMaxInputs * (kResultOverheadBytes + kMaxNameBytes) < wire::kMaxReplyBytes);
 
 // What is left of the reply for the parts' data.
@@ -59,6 +61,8 @@ void PlacePartsIn(v1::QuantizeResult& result, QuantizeJob& job) {
 void Finish(const absl::Status& status, v1::QuantizeResult& result) {
   *result.mutable_status() = ToProto(status);
   if (!status.ok()) result.clear_parts();
+  if (status.message().size() > kMaxMessageBytes)
+    result.mutable_status()->mutable_message()->resize(kMaxMessageBytes);
   for (const v1::Tensor& part : result.parts()) {
     result.set_crc32(libdeflate_crc32(result.crc32(), part.data().data(), part.data().size()));
   }

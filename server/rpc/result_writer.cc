@@ -33,13 +33,16 @@ ResultWriter::ResultWriter(const Call& call, const FrameStream& stream)
       window_bytes_(std::min(kMaxWindowBytes, call.server.budget.capacity_bytes() / 4)),
       thread_([this] { Run(); }) {}
 
-ResultWriter::~ResultWriter() {
+ResultWriter::~ResultWriter() { Finish(); }
+
+bool ResultWriter::Finish() {
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
   }
   has_work_.notify_one();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
+  return !broken_;
 }
 
 void ResultWriter::Begin(std::shared_ptr<StreamedTensor> tensor) {
@@ -140,10 +143,12 @@ void ResultWriter::SendPart(const Slab& slab, size_t index) {
 void ResultWriter::Send(const absl::Status& input_status) {
   v1::QuantizeStreamResponse frame;
   v1::ResultTrailer& trailer = *frame.mutable_trailer();
-  *trailer.mutable_status() =
-      ToProto(call_.FinishTensor(tensor_->name, input_status.ok() ? value_status_ : input_status));
+  const absl::Status& outcome = input_status.ok() ? value_status_ : input_status;
+  *trailer.mutable_status() = ToProto(ForTensor(tensor_->name, outcome));
   trailer.set_crc32(crc_);
   Write(wire::Encode(frame));
+  // A tensor that a broken call cut short was not refused.
+  if (!broken_) call_.FinishTensor(tensor_->name, outcome).IgnoreError();
 }
 
 void ResultWriter::Write(const grpc::ByteBuffer& frame) { broken_ = broken_ || !stream_.write(frame); }

@@ -47,7 +47,6 @@ struct Slab {
 class ResultWriter {
  public:
   ResultWriter(const Call& call, const FrameStream& stream);
-  // Returns once every slab has finished and all that can be sent has been.
   ~ResultWriter();
 
   // Each waits while the stream's window is full, which holds back a client that does not read its results.
@@ -55,6 +54,9 @@ class ResultWriter {
   void Add(std::unique_ptr<Slab> submitted);
   // An error in the input outranks any in the values, which it may have caused.
   void End(absl::Status input_status);
+
+  // Returns once every slab has finished and all that can be sent has been. False if some could not be.
+  bool Finish();
 
  private:
   using Step = std::variant<std::shared_ptr<StreamedTensor>, std::unique_ptr<Slab>, absl::Status>;

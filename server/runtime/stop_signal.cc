@@ -44,4 +44,11 @@ std::string WaitForStop(bool watch_stdin) {
   }
 }
 
+void LetInterruptKill() {
+  sigset_t signals = StopSignals();
+  sigdelset(&signals, SIGTERM);
+  std::signal(SIGINT, SIG_DFL);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
 }  // namespace quantd
