@@ -1,1 +1,29 @@
+find_package(ZLIB REQUIRED)
 
+add_library(quantd_served served.cc)
+target_link_libraries(quantd_served
+  PUBLIC quantd_kernels quantd_proto quantd_test_processes quantd_test_support GTest::gmock
+  PRIVATE ZLIB::ZLIB)
+add_dependencies(quantd_served quantd)
+
+quantd_test(server_test
+  SOURCES bad_input_test.cc flow_test.cc observe_test.cc quantize_test.cc start_stop_test.cc
+  LIBRARIES quantd_served quantd_health_proto)
+
+quantd_test(server_unit_test
+  SOURCES devices_test.cc memory_budget_test.cc scheduler_test.cc wire_test.cc
+  LIBRARIES quantd_proto quantd_runtime quantd_scheduler quantd_wire)
+
+# The headers of gRPC and GoogleTest, and optimizing what they expand to, are most of the cost of these files.
+set_target_properties(server_test server_unit_test PROPERTIES UNITY_BUILD ON)
+foreach(target quantd_served server_test server_unit_test)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
+if(QUANTD_HAS_CUDA)
+  # The server inherits the launcher from the test that starts it.
+  set(CMAKE_CROSSCOMPILING_EMULATOR ${PROJECT_SOURCE_DIR}/tests/kernels/cuda/launch.sh)
+  quantd_test(server_gpu_test SOURCES gpu_test.cc LIBRARIES quantd_served LABELS gpu)
+  target_compile_options(server_gpu_test PRIVATE -O0)
+  unset(CMAKE_CROSSCOMPILING_EMULATOR)
+endif()

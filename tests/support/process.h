@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,9 @@ namespace quantd::test {
 
 // The path of "quantd" or "quantctl" in this build.
 std::string ProgramPath(const std::string& name);
+
+// Polls until `condition` holds. False after a time that only a hang should reach.
+bool Eventually(const std::function<bool()>& condition);
 
 // A folder that is removed with all that it holds.
 class TempDir {
@@ -40,6 +44,8 @@ class Process {
   pid_t pid() const { return pid_; }
   bool Running();
   void Signal(int signal);
+  // Its input is a pipe that stays open and empty until then.
+  void CloseStdin();
 
   // The exit status, or 128 plus the signal that ended it.
   int Wait();
@@ -53,6 +59,7 @@ class Process {
 
   TempDir output_;
   pid_t pid_ = -1;
+  int stdin_ = -1;
   std::optional<int> exit_status_;
 };
 
@@ -64,6 +71,7 @@ class ServerProcess {
                          std::vector<std::string> environment = {});
 
   const std::string& address() const { return address_; }
+  // Empty if it serves no metrics.
   const std::string& metrics_address() const { return metrics_address_; }
   Process& process() { return process_; }
 
@@ -71,9 +79,10 @@ class ServerProcess {
   // report.
   std::string Stop();
 
- private:
+  // Waits for a line of the log that holds `pattern`, and returns the rest of it. Throws if none comes.
   std::string AwaitLogged(const std::string& pattern);
 
+ private:
   Process process_;
   std::string address_;
   std::string metrics_address_;
