@@ -31,8 +31,8 @@ quantd_proto_library(quantd_proto TYPE STATIC ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   SERVICES quantd/v1/service)
 
 # gRPC serves health checks itself, but reflection can describe them only if their descriptor is linked in.
-find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
-quantd_proto_library(quantd_health_proto TYPE OBJECT ROOT ${GRPC_PROTO_DIR} MESSAGES grpc/health/v1/health)
+quantd_proto_library(quantd_health_proto TYPE OBJECT ROOT ${PROJECT_SOURCE_DIR}/server/standard_protos
+  MESSAGES grpc/health/v1/health)
 
 add_library(quantd_wire wire.cc)
 target_link_libraries(quantd_wire PUBLIC protobuf::libprotobuf gRPC::grpc++)
