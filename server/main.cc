@@ -34,7 +34,7 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> ServeMetricsAsAsked(const Flags
   if (!flags.metrics_listen) return nullptr;
   auto endpoint = ServeMetrics(*flags.metrics_listen, resources);
   if (endpoint.ok()) return endpoint;
-  const absl::Status status =
+  absl::Status status =
       WithContext("--metrics-listen " + flags.metrics_listen->ToString(), endpoint.status());
   if (flags.metrics_listen_given) return status;
   Log(LogLevel::kWarn, absl::StrFormat("running without metrics: the default %s", status.message()));

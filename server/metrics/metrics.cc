@@ -163,6 +163,9 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(const st
   try {
     endpoint->exposer_ = std::make_unique<prometheus::Exposer>(address);
   } catch (const std::exception& error) {
+    if (address.starts_with('[')) {
+      return absl::UnavailableError("the HTTP server did not start, and may lack IPv6; give an IPv4 address");
+    }
     return absl::UnavailableError(std::string("the HTTP server did not start: ") + error.what());
   }
   endpoint->host_ = address.substr(0, address.rfind(':'));

@@ -6,6 +6,7 @@
 #include <grpcpp/health_check_service_interface.h>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "proto/wire.h"
 #include "quantd/v1/service.grpc.pb.h"
 #include "server/rpc/convert.h"
@@ -116,7 +117,9 @@ class GrpcServer final : public Server {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(options.address, grpc::InsecureServerCredentials(), &port_);
+    // gRPC reads the address as a URI, and a socket's path may hold a percent sign.
+    const std::string uri = absl::StrReplaceAll(options.address, {{"%", "%25"}});
+    builder.AddListeningPort(uri, grpc::InsecureServerCredentials(), &port_);
     builder.RegisterService(&service_);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // Otherwise a second server on a taken port starts in silence and shares its traffic.

@@ -111,7 +111,9 @@ absl::StatusOr<ListenAddress> ListenAddress::Resolved() const {
   const absl::StatusOr<AddressList> list = Resolve(host_, port_);
   if (!list.ok()) return list.status();
   const addrinfo* chosen = list->get();
-  while (chosen->ai_next != nullptr && TryBind(*chosen) != 0) chosen = chosen->ai_next;
+  // IPv4 if there is any, since the metrics' HTTP server may have been built without IPv6.
+  while (chosen->ai_next != nullptr && (chosen->ai_family != AF_INET || TryBind(*chosen) != 0))
+    chosen = chosen->ai_next;
   std::array<char, NI_MAXHOST> number{};
   getnameinfo(chosen->ai_addr, chosen->ai_addrlen, number.data(), number.size(), nullptr, 0, NI_NUMERICHOST);
   ListenAddress address = *this;

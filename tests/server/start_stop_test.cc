@@ -98,6 +98,14 @@ TEST(ServerAddresses, AUnixSocketIsReplacedOnlyIfItsServerIsDead) {
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }
 
+TEST(ServerAddresses, ASocketsPathIsTakenLiterally) {
+  const TempDir folder;
+  const std::string path = folder.path() / "a%20b";
+  ServerProcess server({"--listen", "unix:" + path});
+  EXPECT_TRUE(std::filesystem::is_socket(path));
+  EXPECT_EQ(server.Stop(), "");
+}
+
 TEST(ServerAddresses, AFileIsNeverReplacedByASocket) {
   const TempDir folder;
   const std::string path = folder.path() / "file";
