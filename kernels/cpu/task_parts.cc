@@ -72,7 +72,8 @@ TaskParts::TaskParts(const Layout& layout, const PartPointers& parts, Rows rows)
     const bool packed_zeros = i == Layout::kZero && recipe.zero == Zero::kInt;
     if (!IsTransposed(i) && !packed_zeros) continue;
     // The padding keeps a column of the copy out of a single cache set.
-    const int64_t padding = i == Layout::kData && blocks_per_row == 1 ? kCacheLineBytes : 0;
+    const int64_t padding =
+        i == Layout::kData && blocks_per_row == 1 && part.planes > kCacheLineBytes ? kCacheLineBytes : 0;
     const int64_t stride = packed_zeros ? blocks_per_row : part.planes * part.record_bytes + padding;
     copies_[i] = std::make_unique_for_overwrite<std::byte[]>(rows.count() * stride);
     rows_of_[i] = {copies_[i].get(), stride};

@@ -21,7 +21,7 @@ struct PlannedOutput {
 
 struct TensorPlan {
   TensorRole role = TensorRole::kOther;
-  std::string_view preset;  // Empty if the tensor is copied.
+  std::string preset;  // Empty if the tensor is copied.
   std::vector<PlannedOutput> outputs;
   int64_t output_bytes = 0;  // Of `outputs`.
   std::string_view explanation;

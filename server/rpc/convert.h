@@ -24,7 +24,7 @@ absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& spec);
 absl::StatusOr<Preset> FromProto(const v1::Scheme& scheme);
 
 struct TensorToQuantize {
-  std::string_view preset;
+  std::string preset;
   Layout layout;
 };
 absl::StatusOr<TensorToQuantize> FromProto(const v1::QuantizeHeader& header);

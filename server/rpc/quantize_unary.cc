@@ -102,7 +102,7 @@ absl::Status Quantize(const Call& call, const v1::QuantizeRequest& request, v1::
   for (int i = 0; i < count; ++i) {
     const absl::StatusOr<QuantizeJob>& job = jobs[i];
     const absl::Status outcome =
-        job.ok() ? ExplainFaults(job->faults, job->layout, job->input, 0) : job.status();
+        job.ok() ? ExplainFaults(job->faults, job->layout, job->input, {}) : job.status();
     Finish(call.FinishTensor(request.inputs(i).header().tensor().name(), outcome),
            *response.mutable_results(i));
   }

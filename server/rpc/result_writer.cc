@@ -104,13 +104,13 @@ void ResultWriter::Send(std::unique_ptr<Slab> slab) {
   if (tensor_->settled) return;
   const QuantizeJob& job = slab->job;
   if (!device_status.ok() || job.faults.non_finite) {
-    value_status_ = device_status.ok() ? ExplainFaults(job.faults, job.layout, job.input, slab->first_row)
+    value_status_ = device_status.ok() ? ExplainFaults(job.faults, job.layout, job.input, {slab->first_row})
                                        : device_status;
     tensor_->settled = true;
     return;
   }
   // After an overflow the later slabs still run, since a NaN in one of them is the error to report.
-  value_status_.Update(ExplainFaults(job.faults, job.layout, job.input, slab->first_row));
+  value_status_.Update(ExplainFaults(job.faults, job.layout, job.input, {slab->first_row}));
   if (!value_status_.ok()) return;
 
   slab->input.reset();

@@ -24,7 +24,9 @@ absl::StatusOr<std::vector<std::byte>> QuantizeToBytes(Backend& backend, const L
   std::vector<std::byte> output(layout.output_bytes());
   QuantizeJob job{layout, input};
   job.PlacePartsAt(output.data());
-  QUANTD_RETURN_IF_ERROR(backend.Quantize(std::array{&job}));
+  const std::vector<float> scales(layout.blocks(), 0.013F);
+  if (layout.recipe().rule == Rule::kGiven) job.given = {.scales = scales.data(), .offsets = scales.data()};
+  QUANTD_RETURN_IF_ERROR(MeasureAndQuantize(backend, job));
   if (job.faults.any()) output.clear();
   return output;
 }

@@ -1,7 +1,8 @@
 // Each preset on one thread, as a share of the speed at which memcpy copies the same input.
 //
 // Every iteration times a copy and then the kernel, so that both meet the same machine, and the median of
-// those ratios is reported. Names are PRESET/DTYPE/COLUMNS/INSTRUCTION_SET; by default the bf16 ones run.
+// those ratios is reported. A scheme that measures the tensor first counts as two copies.
+// Names are PRESET/DTYPE/COLUMNS/INSTRUCTION_SET; by default the bf16 ones run.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "kernels/backend.h"
 #include "kernels/format/presets.h"
 #include "tests/support/matrices.h"
@@ -19,8 +21,8 @@
 namespace quantd {
 namespace {
 
-constexpr int64_t kInputBytes = int64_t{512} << 20;
-constexpr int kIterations = 9;
+constexpr int64_t kInputBytes = int64_t{256} << 20;
+constexpr int kIterations = 7;
 
 // Processor time, so that sharing the core with another program does not count.
 template <class Work>
@@ -56,6 +58,10 @@ void Quantize(benchmark::State& state, const Preset& preset, DType dtype, int64_
   QuantizeJob job{Layout::Create(preset.scheme, dtype, std::array{rows, columns}).value(),
                   Input(dtype).data()};
   job.PlacePartsAt(output.data());
+  const bool given = preset.scheme.rule == Rule::kGiven;
+  const std::vector<float> scales(given ? job.layout.blocks() : 0, 1e-3F);
+  if (given) job.given = {.scales = scales.data(), .offsets = scales.data()};
+  const int passes = job.layout.NeedsRange() ? 2 : 1;
 
   std::vector<double> copy_seconds;
   std::vector<double> kernel_seconds;
@@ -63,9 +69,9 @@ void Quantize(benchmark::State& state, const Preset& preset, DType dtype, int64_
   for ([[maybe_unused]] auto iteration : state) {
     absl::Status status;
     copy_seconds.push_back(Seconds([&] { std::memcpy(output.data(), job.input, kInputBytes); }));
-    kernel_seconds.push_back(Seconds([&] { status = backend->Quantize(std::array{&job}); }));
+    kernel_seconds.push_back(Seconds([&] { status = MeasureAndQuantize(*backend, job); }));
     if (!status.ok() || job.faults.any()) state.SkipWithError("quantizing failed");
-    shares.push_back(100 * copy_seconds.back() / kernel_seconds.back());
+    shares.push_back(100 * passes * copy_seconds.back() / kernel_seconds.back());
     state.SetIterationTime(kernel_seconds.back());
   }
   state.counters["GB/s"] = kInputBytes / 1e9 / Median(kernel_seconds);
@@ -74,15 +80,24 @@ void Quantize(benchmark::State& state, const Preset& preset, DType dtype, int64_
 }
 
 void RegisterAll() {
+  std::vector<Preset> presets(AllPresets().begin(), AllPresets().end());
+  for (const char* group : {"-g16", "-g32", "-g64"}) {
+    for (const char* name : {"int8#", "int8#-asym", "int4#", "int4#-asym", "int4#-asym-static", "fp8#"}) {
+      presets.push_back(FindPreset(absl::StrReplaceAll(name, {{"#", group}})).value());
+    }
+  }
+  for (const char* name : {"ct-W4A16-g16", "ct-W4A16_ASYM-g16", "ct-W8A16-g16"})
+    presets.push_back(FindPreset(name).value());
+
   for (const std::string& instruction_set : SupportedInstructionSets()) {
     for (const DType dtype : test::kInputDTypes) {
-      for (const Preset& preset : AllPresets()) {
+      for (const Preset& preset : presets) {
         for (const int64_t columns : {4096, 128}) {
           if (columns == 128 && preset.scheme.packing != Packing::kFused) continue;  // Embeddings are narrow.
           const std::string name =
               absl::StrFormat("%s/%s/%d/%s", preset.name, DTypeName(dtype), columns, instruction_set);
           benchmark::RegisterBenchmark(name.c_str(), Quantize, preset, dtype, columns, instruction_set)
-              ->Iterations(kIterations)
+              ->Iterations(IsHqq(preset.scheme.rule) ? 1 : kIterations)
               ->UseManualTime()
               ->Unit(benchmark::kMillisecond);
         }

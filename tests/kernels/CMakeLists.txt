@@ -1,5 +1,5 @@
 # An object library, because nothing refers to the tests that it registers.
-add_library(quantd_backend_suite OBJECT backend_suite.cc)
+add_library(quantd_backend_suite OBJECT backend_suite.cc backend_suite_schemes.cc)
 target_link_libraries(quantd_backend_suite PUBLIC quantd_kernels quantd_test_support GTest::gtest)
 
 quantd_test(cpu_test SOURCES cpu_test.cc LIBRARIES quantd_backend_suite)

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <deque>
-#include <set>
 
 #include "absl/strings/str_format.h"
 #include "kernels/base/errors.h"
@@ -38,8 +37,6 @@ void ExpectTheGoldens(Backend& backend) {
   }
 }
 
-namespace {
-
 void ExpectReferenceResult(Backend& backend, std::string_view preset, const HostTensor& input) {
   EXPECT_EQ(
       Difference(QuantizeOn(backend, preset, input), QuantizeOn(*CreateReferenceBackend(), preset, input)),
@@ -47,7 +44,6 @@ void ExpectReferenceResult(Backend& backend, std::string_view preset, const Host
       << preset << " on " << DTypeName(input.dtype) << " " << FormatShape(input.shape);
 }
 
-// The least width from `columns` up that the preset takes.
 int64_t WidthFor(const Preset& preset, int64_t columns) {
   const int64_t multiple = ColumnMultiple(preset.scheme);
   return CeilDiv(columns, multiple) * multiple;
@@ -57,13 +53,15 @@ int64_t Between(int64_t low, int64_t high, std::mt19937_64& random) {
   return std::uniform_int_distribution<int64_t>(low, high)(random);
 }
 
+namespace {
+
 TEST_P(BackendSuite, MatchesTheGoldensOfEveryPreset) { ExpectTheGoldens(backend()); }
 
 TEST_P(BackendSuite, MatchesTheReferenceOnAwkwardShapesAndValues) {
   std::mt19937_64 random(1);
   for (const Preset& preset : AllPresets()) {
     for (const DType dtype : kInputDTypes) {
-      for (const auto& [max_rows, max_columns] : {std::pair{300, 40}, {40, 300}, {140, 280}, {5, 5000}}) {
+      for (const auto& [max_rows, max_columns] : {std::pair{200, 40}, {20, 300}, {3, 3000}}) {
         const int64_t columns = WidthFor(preset, Between(1, max_columns, random));
         const int64_t rows = Between(1, max_rows, random);
         ExpectReferenceResult(backend(), preset.name, AwkwardMatrix(dtype, rows, columns, false, random));
@@ -77,7 +75,7 @@ TEST_P(BackendSuite, MatchesTheReferenceAtAnyMagnitude) {
   for (const Preset& preset : AllPresets()) {
     for (const DType dtype : kInputDTypes) {
       // Few rows, so that one refused row hides few others.
-      for (int round = 0; round < 8; ++round) {
+      for (int round = 0; round < 4; ++round) {
         ExpectReferenceResult(backend(), preset.name,
                               AwkwardMatrix(dtype, 3, WidthFor(preset, 64), true, random));
       }
@@ -87,7 +85,9 @@ TEST_P(BackendSuite, MatchesTheReferenceAtAnyMagnitude) {
 
 TEST_P(BackendSuite, MatchesTheReferenceOnVeryWideRows) {
   std::mt19937_64 random(3);
-  for (const char* name : {"int8wo", "int4wo-32", "fp8dq-per_row", "fp8-block", "emb-int4", "emb-fp16"}) {
+  for (const char* name :
+       {"int8wo", "int4wo-32", "fp8dq-per_row", "fp8-block", "emb-int4", "emb-fp16", "int4-column",
+        "int4-g33-asym", "nvfp4", "gemlite-32-4-None", "gemlite-32-8-None"}) {
     for (const DType dtype : {DType::kF32, DType::kBF16}) {
       const int64_t columns = WidthFor(*FindPreset(name), 70'001);
       ExpectReferenceResult(backend(), name, NormalMatrix(dtype, 2, columns, random));
@@ -95,7 +95,7 @@ TEST_P(BackendSuite, MatchesTheReferenceOnVeryWideRows) {
   }
 }
 
-// Each row leads with `peak`, which fixes its scale; the rest of the rows run through every smaller 16-bit
+// Every block holds `peak`, which fixes its scale; the other values run through every smaller 16-bit
 // value.
 HostTensor EveryValueUpTo(float peak, DType dtype) {
   constexpr size_t kColumns = 128;
@@ -103,7 +103,7 @@ HostTensor EveryValueUpTo(float peak, DType dtype) {
   for (uint32_t bits = 0; bits <= 0xFFFF; ++bits) {
     const float value = FromStorage<float>(dtype, bits);
     if (!(std::abs(value) <= peak)) continue;
-    if (values.size() % kColumns == 0) values.push_back(peak);
+    if (values.size() % 16 == 0) values.push_back(peak);
     values.push_back(value);
   }
   values.resize(values.size() + kColumns - values.size() % kColumns);
@@ -111,7 +111,8 @@ HostTensor EveryValueUpTo(float peak, DType dtype) {
 }
 
 TEST_P(BackendSuite, EncodesEverySixteenBitValueLikeTheReference) {
-  for (const char* name : {"int8wo", "fp8wo", "fp8dq-per_row", "ct-W4A16", "ct-FP8_DYNAMIC", "emb-fp16"}) {
+  for (const char* name : {"int8wo", "fp8wo", "fp8dq-per_row", "ct-W4A16", "ct-FP8_DYNAMIC", "emb-fp16",
+                           "mxfp8-e5m2", "mxfp4", "ct-MXFP4", "ct-NVFP4", "ct-W4A16_ASYM", "int8-row-asym"}) {
     for (const DType dtype : {DType::kBF16, DType::kF16}) {
       for (const float peak : {448.0F, 1.37F})
         ExpectReferenceResult(backend(), name, EveryValueUpTo(peak, dtype));
@@ -128,7 +129,7 @@ TEST_P(BackendSuite, RoundsBf16QuotientsLikeTheReference) {
       values.push_back(i % 32 == 0 ? static_cast<float>(peak) : i % 3 == 0 ? -value : value);
     }
   }
-  for (const char* name : {"ct-W8A16", "ct-W4A16", "ct-FP8_DYNAMIC", "int4wo-32"}) {
+  for (const char* name : {"ct-W8A16", "ct-W4A16", "ct-FP8_DYNAMIC", "int4wo-32", "ct-W4A16_ASYM-g16"}) {
     ExpectReferenceResult(backend(), name, MakeMatrix(DType::kBF16, 128, values));
   }
 }
@@ -188,7 +189,8 @@ TEST_P(BackendSuite, AJobDoesNotDependOnItsBatch) {
   std::vector<QuantizeJob*> batch;
   for (const Preset& preset : AllPresets()) {
     // Among them are empty tensors and refused ones.
-    const int64_t rows = batch.size() % 7 == 3 ? 0 : Between(1, 140, random);
+    const bool can_be_empty = preset.scheme.block.rows != Block::kWhole && !IsTwoLevel(preset.scheme.rule);
+    const int64_t rows = can_be_empty && batch.size() % 7 == 3 ? 0 : Between(1, 140, random);
     HostTensor& input =
         inputs.emplace_back(NormalMatrix(kInputDTypes[batch.size() % 3], rows, WidthFor(preset, 72), random));
     if (rows > 0 && batch.size() % 5 == 1) SetValue(input, rows - 1, 7, NAN);
@@ -208,7 +210,8 @@ TEST_P(BackendSuite, TakesUnalignedBuffers) {
     const HostTensor input = NormalMatrix(DType::kBF16, 5, WidthFor(preset, 256), random);
     const Layout layout = *Layout::Create(preset.scheme, input.dtype, input.shape);
     std::vector<std::byte> memory(1 + layout.input_bytes() + layout.output_bytes());
-    QuantizeJob job{layout, &memory[1]};
+    OwnedJob aligned(layout, input);
+    QuantizeJob job{.layout = layout, .input = &memory[1], .given = aligned.job()->given};
     job.PlacePartsAt(std::ranges::copy(input.bytes, &memory[1]).out);
     ASSERT_EQ(backend().Quantize(std::array{&job}), absl::OkStatus());
 

@@ -9,6 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
+#include "kernels/format/presets.h"
+#include "tests/support/matrices.h"
 
 namespace quantd::test {
 
@@ -32,5 +34,10 @@ class BackendSuite : public testing::TestWithParam<BackendUnderTest> {
 };
 
 void ExpectTheGoldens(Backend& backend);
+void ExpectReferenceResult(Backend& backend, std::string_view preset, const HostTensor& input);
+
+// The least width from `columns` up that the preset takes.
+int64_t WidthFor(const Preset& preset, int64_t columns);
+int64_t Between(int64_t low, int64_t high, std::mt19937_64& random);
 
 }  // namespace quantd::test
