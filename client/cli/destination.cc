@@ -74,9 +74,9 @@ std::string ManifestText(const std::vector<std::string>& names) {
 }
 
 absl::StatusOr<Destination> ChooseDestination(const Checkpoint& input, const fs::path& out, bool overwrite) {
-  const Destination destination{.path = out.has_filename() ? out : out.parent_path(),
-                                .is_folder = input.is_folder && !out.native().ends_with(".safetensors"),
-                                .overwrite = overwrite};
+  Destination destination{.path = out.has_filename() ? out : out.parent_path(),
+                          .is_folder = input.is_folder && !out.native().ends_with(".safetensors"),
+                          .overwrite = overwrite};
   QUANTD_TRY(CheckApart(input, out));
   const fs::path name = destination.path.filename();
   if (name.empty() || name == "." || name == "..")
