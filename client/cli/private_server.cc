@@ -94,12 +94,10 @@ absl::Status PrivateServer::MakeFolder() {
   const auto lock = DeferSignals();
   const char* preferred = std::getenv("TMPDIR");
   for (const fs::path parent : {preferred != nullptr ? preferred : "", "/tmp"}) {
-    // The server reads the path as part of a URI, in which some characters have a meaning.
     const std::string socket = parent / kFolderPattern / kSocketName;
-    if (!parent.is_absolute() || socket.size() >= sizeof sockaddr_un::sun_path || socket.starts_with("//") ||
-        socket.find_first_of("%?#") != std::string::npos) {
+    // In an address, "unix://" is a prefix of its own.
+    if (!parent.is_absolute() || socket.starts_with("//") || socket.size() >= sizeof sockaddr_un::sun_path)
       continue;
-    }
     std::string folder = parent / kFolderPattern;
     if (mkdtemp(folder.data()) == nullptr) continue;
     folder_ = folder;
