@@ -39,8 +39,10 @@ std::vector<InstructionSet> RunnableInstructionSets() {
 // Cuts a job's rows into tasks, and calls `add` with each.
 template <class Add>
 void CutRows(const Layout& layout, int64_t task_bytes, Add add) {
-  // Transposed codes are written a few bytes to each plane, and more rows make that a few cache lines.
-  if (layout.recipe().codes.transposed_word_bytes > 0) task_bytes *= 4;
+  // Some work is done for each column of a task, and more rows spread its cost: touching a transposed plane's
+  // page, or finding a column's scale.
+  const bool by_column = layout.blocks_span_all_rows() && layout.blocks_per_row() > 1;
+  if (by_column || layout.recipe().codes.transposed_word_bytes > 0) task_bytes *= 4;
   const int64_t step = std::max<int64_t>(task_bytes / layout.input_row_bytes() / layout.row_multiple(), 1) *
                        layout.row_multiple();
   for (int64_t row = 0; row < layout.rows(); row += step)

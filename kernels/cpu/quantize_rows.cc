@@ -23,7 +23,6 @@ class RowQuantizer {
         rows_(rows),
         cutter_(layout_),
         stages_(kernels.select(recipe_, cutter_.width())),
-        ranges_(kernels.select_ranges(recipe_.input)),
         parts_(layout_, job.parts, rows) {}
 
   RowsOutcome Quantize() {
@@ -60,18 +59,17 @@ class RowQuantizer {
     const ScaleReport report = Scale(panel, /*measured=*/!columns);
     for (int64_t row = panel.row; row < end_row; ++row) {
       const Run run = RunOf(panel, row);
-      if (columns) ranges_.measure({run.input, run.count, run.count}, row > panel.row, table_);
+      if (columns) stages_.measure({run.input, run.count, run.count}, row > panel.row, table_);
       if (outcome_.faults.any()) continue;
       Encode(run, parts_.CodesAt(row, panel.column), report.ordinary, panel.prefetch_bytes);
       if (job_.wants_errors) stages_.add_errors(recipe_, run, table_, global_scale_, outcome_.errors);
     }
-    if (float low = 0, high = 0; columns)
-      outcome_.faults.non_finite = !ranges_.read_ranges(table_, 1, &low, &high);
 
     // Every task computes the scales that all rows share, and the first one stores them.
     if (!layout_.blocks_span_all_rows() || panel.row == 0) {
       parts_.StoreScales(table_, panel.first_block, cutter_.is_one_block() ? 1 : panel.blocks);
     }
+    if (columns) outcome_.faults.non_finite = stages_.scale(recipe_, {.blocks = 1}, table_).non_finite;
   }
 
   ScaleReport Scale(const Panel& panel, bool measured) {
@@ -136,7 +134,6 @@ class RowQuantizer {
   const Rows rows_;
   const PanelCutter cutter_;
   const Stages stages_;
-  const RangeStages ranges_;
   TaskParts parts_;
   float global_scale_ = 1;
   RowsOutcome outcome_;

@@ -24,15 +24,19 @@ class Transposer {
       for (int64_t column = 0; column < columns; column += kSide) {
         const int64_t width = std::min(kSide, columns - column);
         std::byte* target = to + column * to_stride + row * kWordBytes;
-        // Each output row is another page, where the processor's own prefetching does not follow.
-        for (int64_t i = kSide; i < std::min(2 * kSide, columns - column); ++i) {
-          for (int64_t at = 0; at < height * kWordBytes; at += kCacheLineBytes)
-            __builtin_prefetch(target + i * to_stride + at, 0, 2);
-        }
+        const std::byte* source = from + row * from_stride + column * kWordBytes;
         Pieces pieces;
-        Gather(from + row * from_stride + column * kWordBytes, from_stride, height, width, pieces);
+        int64_t done = 0;
+        for (; width == kSide && done + kSide <= height; done += kSide) {
+          GatherTile(source + done * from_stride, from_stride, done * kWordBytes, pieces);
+          // Each output row is another page, where the processor's own prefetching does not follow.
+          if (const int64_t next = kSide + done / kSide; next < std::min(2 * kSide, columns - column)) {
+            PrefetchPiece(target + next * to_stride, height * kWordBytes);
+          }
+        }
+        GatherWords(source, from_stride, done, height, width, pieces);
         for (int64_t i = 0; i < width; ++i)
-          std::memcpy(target + i * to_stride, pieces[i].data(), height * kWordBytes);
+          CopyPiece(pieces[i].data(), target + i * to_stride, height * kWordBytes);
       }
     }
   }
@@ -69,10 +73,25 @@ class Transposer {
     for (int64_t i = 0; i < kSide; ++i) std::memcpy(&pieces[i][at], &rows[i], kTileBytes);
   }
 
-  static void Gather(const std::byte* from, int64_t stride, int64_t height, int64_t width, Pieces& pieces) {
-    int64_t row = 0;
-    for (; width == kSide && row + kSide <= height; row += kSide)
-      GatherTile(from + row * stride, stride, row * kWordBytes, pieces);
+  // g++ would make a plain memcpy of this bounded size a string instruction, which is slow to start.
+  static void CopyPiece(const std::byte* from, std::byte* to, int64_t bytes) {
+    if (bytes < kTileBytes) {
+      std::memcpy(to, from, bytes);
+      return;
+    }
+    for (int64_t at = 0; at < bytes; at += kTileBytes) {
+      const int64_t start = std::min(at, bytes - kTileBytes);
+      std::memcpy(to + start, from + start, kTileBytes);
+    }
+  }
+
+  static void PrefetchPiece(const std::byte* piece, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += kCacheLineBytes)
+      __builtin_prefetch(piece + at, /*rw=*/0, /*locality=*/2);
+  }
+
+  static void GatherWords(const std::byte* from, int64_t stride, int64_t row, int64_t height, int64_t width,
+                          Pieces& pieces) {
     for (; row < height; ++row) {
       for (int64_t i = 0; i < width; ++i)
         std::memcpy(&pieces[i][row * kWordBytes], from + row * stride + i * kWordBytes, kWordBytes);

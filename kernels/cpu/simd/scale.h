@@ -99,6 +99,8 @@ ScaleReport ScaleTuned(const Recipe& recipe, const ScaleInputs& inputs, BlockTab
   constant.scale_math = Resolve(kTuning.scale_math, T);
   constant.scale_storage = Resolve(kTuning.scale_storage, T);
   constant.element_math = Resolve(kTuning.element_math, T);
+  constant.apply = kTuning.apply;
+  constant.guard.kind = kTuning.guard;
   if (kTuning.rule == Rule::kGiven) return ScaleBlocks(constant, inputs, table);
   if (inputs.high != nullptr) return ScaleAny(recipe, inputs, table);
   return ScaleBlocks(constant, {inputs.blocks, inputs.global_scale}, table);

@@ -18,8 +18,8 @@ using MeasurerOf = Measurer<std::conditional_t<T == DType::kF32, uint32_t, uint1
 
 template <DType T, ScaleTuning kTuning>
 void OfferScale(const Recipe& recipe, Stages& stages) {
-  if (recipe.rule == kTuning.rule && recipe.zero == kTuning.zero &&
-      recipe.scale_math == Resolve(kTuning.scale_math, T) &&
+  if (recipe.rule == kTuning.rule && recipe.zero == kTuning.zero && recipe.guard.kind == kTuning.guard &&
+      recipe.apply == kTuning.apply && recipe.scale_math == Resolve(kTuning.scale_math, T) &&
       recipe.scale_storage == Resolve(kTuning.scale_storage, T) &&
       recipe.element_math == Resolve(kTuning.element_math, T)) {
     stages.scale = &ScaleTuned<T, kTuning>;

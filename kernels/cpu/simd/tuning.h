@@ -22,26 +22,30 @@ struct ScaleTuning {
   Precision scale_math;
   Precision scale_storage;
   Precision element_math;
+  Guard::Kind guard = Guard::Kind::kNone;
+  Apply apply = Apply::kDivide;
 };
 
+inline constexpr Guard::Kind kFloor = Guard::Kind::kFloor;
+inline constexpr Guard::Kind kReplace = Guard::Kind::kZeroToValue;
 inline constexpr Precision kT = Precision::kInput;
 inline constexpr Precision kF32 = Precision::kF32;
 
 // clang-format off
 inline constexpr ScaleTuning kScaleTunings[] = {
-    {Rule::kAbsmax,          Zero::kNone,   kT,   kT,               kT},
-    {Rule::kAbsmaxQmax,      Zero::kNone,   kF32, kF32,             kF32},
-    {Rule::kMinmax,          Zero::kMid,    kT,   kT,               kT},
-    {Rule::kMinmax,          Zero::kInt,    kT,   kT,               kT},
-    {Rule::kMinmax,          Zero::kOffset, kF32, kF32,             kF32},
-    {Rule::kMinmax,          Zero::kMin,    kF32, Precision::kF16,  kF32},
+    {Rule::kAbsmax,          Zero::kNone,   kT,   kT,               kT,  kReplace},
+    {Rule::kAbsmaxQmax,      Zero::kNone,   kF32, kF32,             kF32,kReplace},
+    {Rule::kMinmax,          Zero::kMid,    kT,   kT,               kT,  kFloor},
+    {Rule::kMinmax,          Zero::kInt,    kT,   kT,               kT,  kReplace},
+    {Rule::kMinmax,          Zero::kOffset, kF32, kF32,             kF32,kReplace},
+    {Rule::kMinmax,          Zero::kMin,    kF32, Precision::kF16,  kF32,kReplace, Apply::kReciprocal},
     {Rule::kGiven,           Zero::kNone,   kF32, kF32,             kF32},
     {Rule::kGiven,           Zero::kOffset, kF32, kF32,             kF32},
     {Rule::kPow2Floor,       Zero::kNone,   kF32, Precision::kE8M0, kF32},
     {Rule::kPow2Rceil,       Zero::kNone,   kF32, Precision::kE8M0, kF32},
-    {Rule::kPow2From175,     Zero::kNone,   kT,   Precision::kE8M0, kT},
-    {Rule::kTwoLevel,        Zero::kNone,   kF32, Precision::kE4M3, kF32},
-    {Rule::kTwoLevelInverse, Zero::kNone,   kT,   Precision::kE4M3, kF32},
+    {Rule::kPow2From175,     Zero::kNone,   kT,   Precision::kE8M0, kT,  kReplace},
+    {Rule::kTwoLevel,        Zero::kNone,   kF32, Precision::kE4M3, kF32,kFloor,   Apply::kMultiply},
+    {Rule::kTwoLevelInverse, Zero::kNone,   kT,   Precision::kE4M3, kF32,kReplace},
 };
 // clang-format on
 
