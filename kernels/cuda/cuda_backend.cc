@@ -1,105 +1,97 @@
-// Cuts a call's jobs into batches and deals them to the streams in turn. While the calling thread copies one
-// batch in or out, the device uploads, quantizes and downloads the others.
-#include <algorithm>
+// The Backend of one GPU: it turns each kind of job into pieces for the pipeline.
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "kernels/backend.h"
 #include "kernels/base/errors.h"
+#include "kernels/cuda/dequantize_piece.h"
 #include "kernels/cuda/devices.h"
+#include "kernels/cuda/hqq_solver.h"
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/piece.h"
+#include "kernels/cuda/measure_piece.h"
+#include "kernels/cuda/pipeline.h"
+#include "kernels/cuda/quantize_piece.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/cuda/staging_stream.h"
 
 namespace quantd {
 namespace cuda {
 namespace {
 
-// Keeps a batch's copies long beside the fixed cost of the calls that queue them.
-constexpr int64_t kLeastBatchBytes = 256 << 10;
+// HQQ's memory is kept between calls up to this many times `staging_bytes`. By default that is 1 GiB, which
+// holds a layer of the largest common models.
+constexpr int64_t kKeptHqqBatches = 256;
+
+int64_t ValueBytes(const QuantizeJob& job) { return job.layout.input_bytes(); }
+int64_t ValueBytes(const DequantizeJob& job) { return job.output_bytes(); }
+int64_t ValueBytes(const MeasureJob& job) { return job.input_bytes(); }
 
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const CudaOptions& options, DeviceInfo info) : options_(options), info_(std::move(info)) {}
 
-  // The streams are released after this, and need their device to be current.
+  // The streams and memory are released after this, and need their device to be current.
   ~CudaBackend() override { MakeCurrent().IgnoreError(); }
 
   absl::Status Start() {
     QUANTD_RETURN_IF_ERROR(MakeCurrent());
     QUANTD_RETURN_IF_ERROR(PrepareKernels());
-    for (int i = 0; i < options_.streams; ++i) {
-      absl::StatusOr<StagingStream> stream = StagingStream::Create(options_.staging_bytes);
-      if (!stream.ok()) return stream.status();
-      streams_.push_back(*std::move(stream));
-    }
-    return absl::OkStatus();
+    return pipeline_.Start(options_.streams, options_.staging_bytes);
   }
 
   const DeviceInfo& info() const override { return info_; }
 
-  absl::Status Quantize(std::span<QuantizeJob* const> jobs) override {
-    const absl::Status status = Run(jobs);
-    for (StagingStream& stream : streams_) {
-      if (!status.ok()) stream.Abandon();
-      stream.ReleaseHugeBuffers();
-    }
-    return status.ok() ? status : WithContext(info_.id, status);
-  }
+  absl::Status Quantize(std::span<QuantizeJob* const> jobs) override { return Call(jobs); }
+  absl::Status Dequantize(std::span<DequantizeJob* const> jobs) override { return Call(jobs); }
+  absl::Status Measure(std::span<MeasureJob* const> jobs) override { return Call(jobs); }
 
  private:
   absl::Status MakeCurrent() const { return Check(cudaSetDevice(options_.ordinal), "cudaSetDevice"); }
 
-  // A small call gets small batches, so that it still has enough of them to overlap.
-  int64_t BatchBytes(std::span<QuantizeJob* const> jobs) const {
-    int64_t bytes = 0;
-    for (const QuantizeJob* job : jobs) bytes += job->layout.input_bytes();
-    const int64_t share = CeilDiv(bytes, 2 * std::ssize(streams_));
-    return std::min(std::max(share, kLeastBatchBytes), options_.staging_bytes);
+  template <class Job>
+  absl::Status Call(std::span<Job* const> jobs) {
+    const absl::Status status = Run(jobs);
+    pipeline_.EndCall();
+    hqq_.Trim(kKeptHqqBatches * options_.staging_bytes);
+    return status.ok() ? status : WithContext(info_.id, status);
   }
 
-  absl::Status Run(std::span<QuantizeJob* const> jobs) {
+  template <class Job>
+  absl::Status Run(std::span<Job* const> jobs) {
     QUANTD_RETURN_IF_ERROR(MakeCurrent());
-    const int64_t batch_bytes = BatchBytes(jobs);
-    filling_ = 0;
-    for (QuantizeJob* job : jobs) QUANTD_RETURN_IF_ERROR(Enqueue(*job, batch_bytes));
-    // The first turn submits the last batch, and a full round collects every stream, oldest first.
-    for (size_t turn = 0; turn < streams_.size(); ++turn) QUANTD_RETURN_IF_ERROR(SubmitAndTurn());
-    return absl::OkStatus();
+    int64_t bytes = 0;
+    for (const Job* job : jobs) bytes += ValueBytes(*job);
+    pipeline_.BeginCall(bytes);
+    for (Job* job : jobs) QUANTD_RETURN_IF_ERROR(Enqueue(*job));
+    return pipeline_.Drain();
   }
 
-  absl::Status Enqueue(QuantizeJob& job, int64_t batch_bytes) {
-    const Layout& layout = job.layout;
-    if (!HasKernelFor(layout)) {
-      return Error(Reason::kUnknownScheme,
-                   absl::StrFormat("no kernel takes blocks of %d x %d in rows of %d", layout.block_rows(),
-                                   layout.block_columns(), layout.columns()));
-    }
+  absl::Status Enqueue(QuantizeJob& job) {
     job.faults = {};
-    const int64_t piece_rows = Piece::RowsThatFit(layout, batch_bytes);
-    for (int64_t row = 0; row < layout.rows(); row += piece_rows) {
-      const Piece piece(job, row, std::min(piece_rows, layout.rows() - row));
-      const int64_t load = streams_[filling_].load();
-      if (load > 0 && load + StagingStream::LoadOf(piece) > batch_bytes)
-        QUANTD_RETURN_IF_ERROR(SubmitAndTurn());
-      streams_[filling_].Add(piece);
-    }
-    return absl::OkStatus();
+    job.errors = {};
+    if (job.layout.rows() == 0) return absl::OkStatus();
+    if (IsHqq(job.layout.recipe().rule)) return hqq_.Enqueue(job, pipeline_);
+    return pipeline_.AddInPieces(
+        job.layout.rows(), job.layout.row_multiple(),
+        [&](int64_t first, int64_t rows) { return QuantizePiece(job, first, rows); });
   }
 
-  // Sends off the batch that was being filled, and frees the next stream for another.
-  absl::Status SubmitAndTurn() {
-    QUANTD_RETURN_IF_ERROR(streams_[filling_].Submit());
-    filling_ = (filling_ + 1) % streams_.size();
-    return streams_[filling_].Collect();
+  absl::Status Enqueue(DequantizeJob& job) {
+    job.unsound = false;
+    return pipeline_.AddInPieces(
+        job.layout.rows(), job.layout.row_multiple(),
+        [&](int64_t first, int64_t rows) { return DequantizePiece(job, first, rows); });
+  }
+
+  absl::Status Enqueue(MeasureJob& job) {
+    job.non_finite = false;
+    return pipeline_.AddInPieces(job.rows, 1,
+                                 [&](int64_t first, int64_t rows) { return MeasurePiece(job, first, rows); });
   }
 
   CudaOptions options_;
   DeviceInfo info_;
-  std::vector<StagingStream> streams_;
-  size_t filling_ = 0;
+  HqqSolver hqq_;
+  Pipeline pipeline_;
 };
 
 }  // namespace

@@ -1,21 +1,32 @@
-// Chooses the kernel for a matrix, and the size of its launch.
+// Chooses kernels and the sizes of their launches. Whatever is launched must have rows.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
+
 #include "absl/status/status.h"
-#include "kernels/cuda/device_matrix.h"
-#include "kernels/format/layout.h"
+#include "kernels/cuda/device/kernels.h"
 
 namespace quantd::cuda {
 
 // Loads the kernels onto the current device and grants them their shared memory. Needed before a launch.
 absl::Status PrepareKernels();
 
-// Whether a kernel takes the layout's blocks. It does for every preset.
-bool HasKernelFor(const Layout& layout);
+// Whether a block can end inside a run. LaunchQuantize then needs the matrix's `low` and `high`.
+constexpr bool SplitsRuns(int64_t block_columns, int64_t columns) {
+  return block_columns < columns && block_columns % kRunValues != 0;
+}
 
-// The matrix must have rows, and come from a layout that has a kernel.
 absl::Status LaunchQuantize(const DeviceMatrix& matrix, cudaStream_t stream);
+absl::Status LaunchDequantize(const DeviceMatrix& matrix, DType output, cudaStream_t stream);
+absl::Status LaunchTranspose(const Transposition& words, cudaStream_t stream);
+
+absl::Status LaunchGroupRanges(const RangeSearch& search, int64_t group_columns, cudaStream_t stream);
+absl::Status LaunchColumnRanges(const RangeSearch& search, cudaStream_t stream);
+
+absl::Status LaunchHqqStart(const HqqBlocks& blocks, cudaStream_t stream);
+absl::Status LaunchHqqZeros(const HqqBlocks& blocks, float shrinkage, float* next_zeros, cudaStream_t stream);
+absl::Status LaunchHqqErrors(const HqqBlocks& tensor, const Chunks& chunks, float* sums, cudaStream_t stream);
 
 }  // namespace quantd::cuda

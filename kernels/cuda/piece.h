@@ -1,46 +1,47 @@
-// Some rows of a job, and the copies between the job's layout and the one that kernels use.
+// The unit of work that travels through a stream's buffers, usually some rows of a job.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/backend.h"
+#include "absl/status/status.h"
 #include "kernels/cuda/device_matrix.h"
 
 namespace quantd::cuda {
 
-// Whole rows of blocks, which a kernel quantizes as a matrix of their own.
+// A staged array starts at a multiple of a cache line of the device.
+constexpr int64_t Aligned(int64_t bytes) { return RoundUp(bytes, 128); }
+
+// The sizes or addresses of a piece's memory, by the way that it travels.
+template <class T>
+struct Regions {
+  T input{};    // To the device.
+  T tally{};    // There and back: what kernels add to.
+  T output{};   // From the device.
+  T scratch{};  // Nowhere.
+};
+
 class Piece {
  public:
-  // A staged array starts at a multiple of this, a cache line of the device.
-  static constexpr int64_t kAlignment = 128;
+  virtual ~Piece() = default;
 
-  Piece(QuantizeJob& job, int64_t first_row, int64_t rows) : job_(&job), first_row_(first_row), rows_(rows) {}
+  // Each is Aligned.
+  virtual Regions<int64_t> bytes() const = 0;
 
-  // Staged sizes, each a multiple of kAlignment. The output is the codes, then the scale records.
-  int64_t input_bytes() const;
-  int64_t output_bytes() const;
+  // The three steps of a piece's life: filling its input and tally, queueing its kernels, and taking its
+  // results. Pieces are delivered in the order in which they were added to a pipeline.
+  virtual void Stage(const Regions<std::byte*>& host) const = 0;
+  virtual absl::Status Launch(const Regions<std::byte*>& device, cudaStream_t stream) const = 0;
+  virtual void Deliver(const Regions<std::byte*>& host) const = 0;
 
-  // The most rows, in whole blocks, whose staged input and output each take about `bytes`; but at least one
-  // block's.
-  static int64_t RowsThatFit(const Layout& layout, int64_t bytes);
-
-  // The piece as a kernel takes it, at these device addresses.
-  DeviceMatrix OnDevice(const std::byte* input, std::byte* output, DeviceFaults* faults) const;
-
-  // From the job's input, and to the job's parts and faults.
-  void StageInput(std::byte* input) const;
-  void DeliverOutput(const std::byte* output, const DeviceFaults& faults) const;
-
- private:
-  const Layout& layout() const { return job_->layout; }
-  int64_t runs() const;
-  int64_t code_bytes() const;
-  void DeliverScales(const std::byte* records) const;
-
-  QuantizeJob* job_;
-  int64_t first_row_;
-  int64_t rows_;
+  // What counts against the size of a batch. The regions together take at most twice this.
+  int64_t load() const {
+    const Regions<int64_t> sizes = bytes();
+    return std::max(sizes.input, sizes.tally + sizes.output + sizes.scratch);
+  }
 };
 
 }  // namespace quantd::cuda

@@ -1,11 +1,9 @@
 #include "kernels/cuda/staging_stream.h"
 
-#include <algorithm>
 #include <memory>
 #include <utility>
 
 #include "kernels/base/errors.h"
-#include "kernels/cuda/launch.h"
 
 namespace quantd::cuda {
 namespace {
@@ -14,8 +12,19 @@ namespace {
 // every call, and allocating stalls the whole device.
 constexpr int64_t kKeptGrowth = 4;
 
-// For a piece that Piece::RowsThatFit sized: the alignment of its arrays, and its faults.
-constexpr int64_t kSlackBytes = 8 * Piece::kAlignment;
+// Where the regions of a batch of `bytes` begin in a buffer.
+Regions<std::byte*> FirstRegions(std::byte* buffer, const Regions<int64_t>& bytes) {
+  std::byte* tally = buffer + bytes.input;
+  std::byte* output = tally + bytes.tally;
+  return {buffer, tally, output, output + bytes.output};
+}
+
+// Returns `next` as the piece's regions, and moves it past them.
+Regions<std::byte*> Take(Regions<std::byte*>& next, const Piece& piece) {
+  const Regions<int64_t> bytes = piece.bytes();
+  return std::exchange(next, {next.input + bytes.input, next.tally + bytes.tally, next.output + bytes.output,
+                              next.scratch + bytes.scratch});
+}
 
 }  // namespace
 
@@ -24,61 +33,52 @@ absl::StatusOr<StagingStream> StagingStream::Create(int64_t staging_bytes) {
   if (!stream.ok()) return stream.status();
   absl::StatusOr<Event> done = CreateBlockingEvent();
   if (!done.ok()) return done.status();
-  StagingStream created(*std::move(stream), *std::move(done), 2 * staging_bytes + kSlackBytes);
+  StagingStream created(*std::move(stream), *std::move(done), 2 * staging_bytes);
   QUANTD_RETURN_IF_ERROR(created.Reserve(created.usual_capacity_));
   return created;
 }
 
-int64_t StagingStream::LoadOf(const Piece& piece) {
-  return std::max(piece.input_bytes(), piece.output_bytes()) + int64_t{sizeof(DeviceFaults)};
-}
-
-void StagingStream::Add(const Piece& piece) {
-  pieces_.push_back(piece);
-  load_ += LoadOf(piece);
-  input_bytes_ += piece.input_bytes();
-  output_bytes_ += piece.output_bytes();
+void StagingStream::Add(std::unique_ptr<Piece> piece) {
+  const Regions<int64_t> bytes = piece->bytes();
+  bytes_.input += bytes.input;
+  bytes_.tally += bytes.tally;
+  bytes_.output += bytes.output;
+  bytes_.scratch += bytes.scratch;
+  load_ += piece->load();
+  pieces_.push_back(std::move(piece));
 }
 
 absl::Status StagingStream::Submit() {
   if (pieces_.empty()) return absl::OkStatus();
-  const int64_t end = outputs_offset() + output_bytes_;
-  QUANTD_RETURN_IF_ERROR(Reserve(end));
+  const int64_t upload_bytes = bytes_.input + bytes_.tally;
+  const int64_t download_bytes = bytes_.tally + bytes_.output;
+  QUANTD_RETURN_IF_ERROR(Reserve(bytes_.input + download_bytes + bytes_.scratch));
 
-  std::byte* staged = pinned_.get();
-  for (const Piece& piece : pieces_) {
-    piece.StageInput(staged);
-    staged += piece.input_bytes();
-  }
-  std::uninitialized_value_construct_n(reinterpret_cast<DeviceFaults*>(staged), pieces_.size());
-  QUANTD_RETURN_IF_ERROR(Check(
-      cudaMemcpyAsync(device_.get(), pinned_.get(), outputs_offset(), cudaMemcpyHostToDevice, stream_.get()),
-      "cudaMemcpyAsync to the device"));
-
-  const std::byte* input = device_.get();
-  auto* faults = reinterpret_cast<DeviceFaults*>(device_.get() + input_bytes_);
-  std::byte* output = device_.get() + outputs_offset();
-  for (const Piece& piece : pieces_) {
-    QUANTD_RETURN_IF_ERROR(LaunchQuantize(piece.OnDevice(input, output, faults++), stream_.get()));
-    input += piece.input_bytes();
-    output += piece.output_bytes();
+  Regions<std::byte*> host = FirstRegions(pinned_.get(), bytes_);
+  for (const std::unique_ptr<Piece>& piece : pieces_) piece->Stage(Take(host, *piece));
+  if (upload_bytes > 0) {
+    QUANTD_RETURN_IF_ERROR(Check(
+        cudaMemcpyAsync(device_.get(), pinned_.get(), upload_bytes, cudaMemcpyHostToDevice, stream_.get()),
+        "cudaMemcpyAsync to the device"));
   }
 
-  QUANTD_RETURN_IF_ERROR(Check(cudaMemcpyAsync(pinned_.get() + input_bytes_, device_.get() + input_bytes_,
-                                               end - input_bytes_, cudaMemcpyDeviceToHost, stream_.get()),
-                               "cudaMemcpyAsync from the device"));
+  Regions<std::byte*> device = FirstRegions(device_.get(), bytes_);
+  for (const std::unique_ptr<Piece>& piece : pieces_)
+    QUANTD_RETURN_IF_ERROR(piece->Launch(Take(device, *piece), stream_.get()));
+
+  if (download_bytes > 0) {
+    QUANTD_RETURN_IF_ERROR(Check(cudaMemcpyAsync(pinned_.get() + bytes_.input, device_.get() + bytes_.input,
+                                                 download_bytes, cudaMemcpyDeviceToHost, stream_.get()),
+                                 "cudaMemcpyAsync from the device"));
+  }
   return Check(cudaEventRecord(done_.get(), stream_.get()), "cudaEventRecord");
 }
 
 absl::Status StagingStream::Collect() {
   if (pieces_.empty()) return absl::OkStatus();
   QUANTD_RETURN_IF_ERROR(Check(cudaEventSynchronize(done_.get()), "cudaEventSynchronize"));
-  const auto* faults = reinterpret_cast<const DeviceFaults*>(pinned_.get() + input_bytes_);
-  const std::byte* output = pinned_.get() + outputs_offset();
-  for (const Piece& piece : pieces_) {
-    piece.DeliverOutput(output, *faults++);
-    output += piece.output_bytes();
-  }
+  Regions<std::byte*> host = FirstRegions(pinned_.get(), bytes_);
+  for (const std::unique_ptr<Piece>& piece : pieces_) piece->Deliver(Take(host, *piece));
   ForgetBatch();
   return absl::OkStatus();
 }
@@ -97,7 +97,7 @@ absl::Status StagingStream::Reserve(int64_t bytes) {
   if (bytes <= capacity_) return absl::OkStatus();
   // The old buffers go first, to make room. If the new ones cannot be had, the next batch tries again.
   ReleaseBuffers();
-  const int64_t capacity = CeilDiv(bytes, usual_capacity_) * usual_capacity_;
+  const int64_t capacity = RoundUp(bytes, usual_capacity_);
   absl::StatusOr<DeviceMemory> device = AllocateDeviceMemory(capacity);
   if (!device.ok()) return device.status();
   absl::StatusOr<PinnedMemory> pinned = AllocatePinnedMemory(capacity);
@@ -117,13 +117,7 @@ void StagingStream::ReleaseBuffers() {
 void StagingStream::ForgetBatch() {
   pieces_.clear();
   load_ = 0;
-  input_bytes_ = 0;
-  output_bytes_ = 0;
-}
-
-int64_t StagingStream::outputs_offset() const {
-  const auto fault_bytes = static_cast<int64_t>(pieces_.size() * sizeof(DeviceFaults));
-  return input_bytes_ + CeilDiv(fault_bytes, Piece::kAlignment) * Piece::kAlignment;
+  bytes_ = {};
 }
 
 }  // namespace quantd::cuda

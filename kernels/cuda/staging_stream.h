@@ -1,14 +1,15 @@
 // A CUDA stream with a pinned buffer and a device buffer, which carries one batch of pieces at a time.
 //
 // Both buffers are laid out like this, so that a batch takes one copy each way however many pieces it has,
-// and the upload also resets the faults:
+// and the upload also resets the tallies:
 //
-//   | inputs | faults | outputs |
-//   |---- upload -----|
-//            |--- download -----|
+//   | inputs | tallies | outputs | scratch |
+//   |----- upload -----|
+//            |---- download -----|
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -24,11 +25,9 @@ class StagingStream {
   // Its buffers hold any batch whose load is within `staging_bytes`, and grow for others.
   static absl::StatusOr<StagingStream> Create(int64_t staging_bytes);
 
-  // What a piece adds to a batch's load.
-  static int64_t LoadOf(const Piece& piece);
   int64_t load() const { return load_; }
 
-  void Add(const Piece& piece);
+  void Add(std::unique_ptr<Piece> piece);
 
   // Stages the batch's input and queues its upload, kernels and download, without waiting for them.
   absl::Status Submit();
@@ -36,7 +35,7 @@ class StagingStream {
   // Waits for the submitted batch, if there is one, and delivers its results to the jobs.
   absl::Status Collect();
 
-  // After a failure: waits until nothing is in flight, and forgets the batch.
+  // Waits until nothing is in flight, and forgets any batch.
   void Abandon();
 
   // Frees buffers that grew far beyond their usual size. There must be no batch.
@@ -49,7 +48,6 @@ class StagingStream {
   absl::Status Reserve(int64_t bytes);
   void ReleaseBuffers();
   void ForgetBatch();
-  int64_t outputs_offset() const;
 
   Stream stream_;
   Event done_;
@@ -58,10 +56,9 @@ class StagingStream {
   int64_t usual_capacity_;
   int64_t capacity_ = 0;
 
-  std::vector<Piece> pieces_;
+  std::vector<std::unique_ptr<Piece>> pieces_;
   int64_t load_ = 0;
-  int64_t input_bytes_ = 0;
-  int64_t output_bytes_ = 0;
+  Regions<int64_t> bytes_;
 };
 
 }  // namespace quantd::cuda

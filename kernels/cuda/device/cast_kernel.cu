@@ -1,11 +1,12 @@
 // Casts to f16 or f32. There are no blocks, so the matrix is one flat array and stays in registers.
+#include "kernels/cuda/device/errors.cuh"
 #include "kernels/cuda/device/kernels.h"
 #include "kernels/cuda/device/range.cuh"
 
 namespace quantd::cuda {
 namespace {
 
-constexpr int kVectorsPerThread = kCastBytes / kVectorBytes / kCastThreads;
+constexpr int kVectorsPerThread = kCastBytes / kVectorBytes / kThreads;
 constexpr float kLeastF16Overflow = 65520.0F;
 
 // Looks at single values, so it is only for a thread whose range shows a fault.
@@ -19,7 +20,7 @@ __device__ __forceinline__ void ReportFirstOverflow(const DeviceMatrix& matrix, 
     if (Abs(values[i]) >= kLeastF16Overflow) first = i;
   }
   if (first >= 0)
-    atomicMin(&matrix.faults->overflow_row, (index * kVectorValues<kInput> + first) / matrix.columns);
+    atomicMin(&matrix.tally->overflow_row, (index * kVectorValues<kInput> + first) / matrix.columns);
 }
 
 template <DType kInput>
@@ -55,7 +56,20 @@ __device__ __forceinline__ void StoreAsF32(std::byte* output, int64_t index, uin
 }
 
 template <DType kInput>
-__global__ void __launch_bounds__(kCastThreads) Cast(const __grid_constant__ DeviceMatrix matrix) {
+__device__ __forceinline__ void NoteErrors(const DeviceMatrix& matrix, int64_t index, uint4 vector,
+                                           ErrorCounter& errors) {
+  float values[kVectorValues<kInput>];
+  WidenVector<kInput>(vector, values);
+  const int64_t unpadded = matrix.rows * matrix.columns - index * kVectorValues<kInput>;
+#pragma unroll
+  for (int i = 0; i < kVectorValues<kInput>; ++i) {
+    if (i < unpadded)
+      errors.Note(values[i], RoundSaturating(kInput, RoundTo(CastTarget(matrix.recipe), values[i])));
+  }
+}
+
+template <DType kInput>
+__global__ void __launch_bounds__(kThreads) Cast(const __grid_constant__ DeviceMatrix matrix) {
   const int64_t vectors = CeilDiv(matrix.rows * matrix.columns, kRunValues) * RunVectors(kInput);
   const int64_t first = int64_t{blockIdx.x} * (kCastBytes / kVectorBytes) + threadIdx.x;
   const bool to_f16 = CastTarget(matrix.recipe) == DType::kF16;
@@ -63,14 +77,14 @@ __global__ void __launch_bounds__(kCastThreads) Cast(const __grid_constant__ Dev
   uint4 held[kVectorsPerThread] = {};
 #pragma unroll
   for (int i = 0; i < kVectorsPerThread; ++i) {
-    const int64_t index = first + i * kCastThreads;
-    if (index < vectors) held[i] = __ldg(reinterpret_cast<const uint4*>(matrix.input) + index);
+    const int64_t index = first + i * kThreads;
+    if (index < vectors) held[i] = __ldg(reinterpret_cast<const uint4*>(matrix.values) + index);
   }
 
   RangeFinder<kInput> finder;
 #pragma unroll
   for (int i = 0; i < kVectorsPerThread; ++i) {
-    const int64_t index = first + i * kCastThreads;
+    const int64_t index = first + i * kThreads;
     finder.Add(held[i]);
     if (!to_f16) {
       StoreAsF32<kInput>(matrix.codes, index, held[i], index < vectors);
@@ -81,12 +95,19 @@ __global__ void __launch_bounds__(kCastThreads) Cast(const __grid_constant__ Dev
 
   const Range range = finder.range();
   if (HoldsNonFinite(range)) {
-    atomicOr(&matrix.faults->non_finite, 1);
+    atomicOr(&matrix.tally->non_finite, 1);
   } else if (to_f16 && Max(-range.low, range.high) >= kLeastF16Overflow) {
 #pragma unroll
     for (int i = 0; i < kVectorsPerThread; ++i)
-      ReportFirstOverflow<kInput>(matrix, first + i * kCastThreads, held[i]);
+      ReportFirstOverflow<kInput>(matrix, first + i * kThreads, held[i]);
   }
+
+  if (!matrix.wants_errors) return;
+  ErrorCounter errors;
+#pragma unroll
+  for (int i = 0; i < kVectorsPerThread; ++i)
+    NoteErrors<kInput>(matrix, first + i * kThreads, held[i], errors);
+  errors.AddTo(*matrix.tally);
 }
 
 }  // namespace

@@ -1,100 +1,125 @@
-// The encode stage: ScaleValue and EncodeValue for a run at a time. Each choice that the recipe makes is one
-// branch for the whole run, and the same branch in every thread.
+// The encode stage: ScaleValue and EncodeValue for half a run at a time. Each choice that the recipe makes is
+// one branch for all of those values.
 #pragma once
 
 #include <cstdint>
 
-#include "kernels/cuda/device/floats.cuh"
-#include "kernels/cuda/device/pack.cuh"
-#include "kernels/cuda/device/scale.cuh"
+#include "kernels/cuda/device/constant.cuh"
+#include "kernels/cuda/device/errors.cuh"
 #include "kernels/cuda/device/shared_input.cuh"
+#include "kernels/format/value_rule.h"
 
 namespace quantd::cuda {
 
-using Run = float[kRunValues];
+inline constexpr int kRunSlices = 2;
+inline constexpr int kSliceValues = kRunValues / kRunSlices;
 
-template <DType kType>
-__device__ __forceinline__ void RoundPairs(Run& run) {
+using Slice = float[kSliceValues];
+using SliceCodes = uint32_t[kSliceValues];
+
+__device__ __forceinline__ void LoadSharedSlice(DType input, uint32_t index, Slice& slice) {
+  WithWorkingFloat(input, [&]<DType kInput>() {
+    constexpr int kVectors = RunVectors(kInput) / kRunSlices;
 #pragma unroll
-  for (int i = 0; i < kRunValues; i += 2) WidenPair<kType>(NarrowPair<kType>(run[i], run[i + 1]), &run[i]);
+    for (int i = 0; i < kVectors; ++i)
+      WidenVector<kInput>(SharedVector(index * kVectors + i), &slice[i * kVectorValues<kInput>]);
+  });
 }
 
-__device__ __forceinline__ void RoundRun(DType dtype, Run& run) {
-  if (dtype == DType::kBF16) {
-    RoundPairs<DType::kBF16>(run);
-  } else if (dtype == DType::kF16) {
-    RoundPairs<DType::kF16>(run);
+__device__ __forceinline__ void ScaleSlice(const Recipe& recipe, const BlockScale<float>& block,
+                                           Slice& slice) {
+  // ScaleValue treats kMin as it does kMid, and kCode as it does kInt.
+  const Zero zero = ShiftsFirst(recipe.zero)     ? Zero::kMid
+                    : recipe.zero == Zero::kCode ? Zero::kInt
+                                                 : recipe.zero;
+  WithConstant<Zero::kNone, Zero::kMid, Zero::kInt, Zero::kOffset>(zero, [&]<Zero kZero>() {
+    WithWorkingFloat(kZero == Zero::kOffset ? DType::kF32 : recipe.element_math, [&]<DType kMath>() {
+      WithConstant<true, false>(block.divides, [&]<bool kDivides>() {
+        Recipe known = recipe;
+        known.zero = kZero;
+        known.element_math = kMath;
+        BlockScale<float> known_block = block;
+        known_block.divides = kDivides;
+#pragma unroll
+        for (float& value : slice) value = ScaleValue(known, known_block, value);
+      });
+    });
+  });
+}
+
+// The codes, the first in the lowest bits.
+template <int kBits, bool kHighFirst = false>
+__device__ __forceinline__ uint32_t PackCodes(const uint32_t* codes) {
+  uint32_t word = 0;
+#pragma unroll
+  for (int i = 0; i < (kBits == 8 ? 4 : kSliceValues); ++i)
+    word += codes[kHighFirst ? i ^ 1 : i] << (i * kBits);
+  return word;
+}
+
+#if __CUDA_ARCH__ >= 890
+// EncodeFloat and PackCodes for four e4m3 values, by the instruction that these GPUs have.
+__device__ __forceinline__ uint32_t PackE4M3(const float* values) {
+  uint32_t word;
+  asm("{ .reg .b16 a, b;"
+      "  cvt.rn.satfinite.e4m3x2.f32 a, %2, %1;"
+      "  cvt.rn.satfinite.e4m3x2.f32 b, %4, %3;"
+      "  mov.b32 %0, {a, b}; }"
+      : "=r"(word)
+      : "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]));
+  return word;
+}
+#endif
+
+// Stores the codes of scaled values as slice `index` of the matrix.
+__device__ __forceinline__ void StoreSlice(const DeviceMatrix& matrix, int64_t index, const Slice& scaled) {
+  const Recipe& recipe = matrix.recipe;
+#if __CUDA_ARCH__ >= 890
+  if (recipe.element == Element::kE4M3) {
+    reinterpret_cast<uint2*>(matrix.codes)[index] = {PackE4M3(&scaled[0]), PackE4M3(&scaled[4])};
+    return;
   }
-}
-
-// The correctly rounded quotient in three instructions, from a correctly rounded reciprocal (Markstein's
-// method). The excess is subtracted, where a remainder could be added, so that -0 stays -0.
-__device__ __forceinline__ float DivideByReciprocal(float dividend, float divisor, float reciprocal) {
-  const float estimate = dividend * reciprocal;
-  const float excess = __fmaf_rn(estimate, divisor, -dividend);
-  return __fmaf_rn(-excess, reciprocal, estimate);
-}
-
-__device__ __forceinline__ void ScaleRun(const Recipe& recipe, const Scaler& scaler, Run& run) {
-  if (recipe.zero != Zero::kNone) {
+#endif
+  SliceCodes codes;
+  WithConstant<Element::kI4, Element::kI8, Element::kU4, Element::kE2M1, Element::kE4M3, Element::kU8,
+               Element::kI8Restricted, Element::kE5M2, Element::kU2>(recipe.element, [&]<Element kElement>() {
+    Recipe known = recipe;
+    known.element = kElement;
 #pragma unroll
-    for (float& value : run) value -= scaler.shift;
-    RoundRun(recipe.element_math, run);
-  }
-  if (scaler.method == Scaler::Method::kMultiply) {
-#pragma unroll
-    for (float& value : run) value *= scaler.factor;
-  } else if (scaler.method == Scaler::Method::kDivideByReciprocal) {
-#pragma unroll
-    for (float& value : run) value = DivideByReciprocal(value, scaler.factor, scaler.reciprocal);
+    for (int i = 0; i < kSliceValues; ++i) codes[i] = EncodeValue(known, scaled[i]);
+  });
+  if (recipe.codes.bits == 8) {
+    reinterpret_cast<uint2*>(matrix.codes)[index] = {PackCodes<8>(&codes[0]), PackCodes<8>(&codes[4])};
+  } else if (recipe.codes.bits == 2) {
+    reinterpret_cast<uint16_t*>(matrix.codes)[index] = static_cast<uint16_t>(PackCodes<2>(codes));
   } else {
-#pragma unroll
-    for (float& value : run) value /= scaler.factor;
+    reinterpret_cast<uint32_t*>(matrix.codes)[index] =
+        recipe.codes.high_first ? PackCodes<4, true>(codes) : PackCodes<4>(codes);
   }
-  RoundRun(recipe.element_math, run);
 }
 
-template <DType kInput>
-class RunEncoder {
- public:
-  __device__ __forceinline__ explicit RunEncoder(const DeviceMatrix& matrix)
-      : recipe_(matrix.recipe), codes_(matrix.codes), integers_(matrix.recipe) {}
+// From slice `shared_index` of shared memory to slice `matrix_index` of the codes, which starts at `column`.
+__device__ __forceinline__ void EncodeSlice(const DeviceMatrix& matrix, const BlockScale<float>& block,
+                                            uint32_t shared_index, int64_t matrix_index, int64_t column,
+                                            ErrorCounter& errors) {
+  Slice scaled;
+  LoadSharedSlice(matrix.recipe.input, shared_index, scaled);
+  ScaleSlice(matrix.recipe, block, scaled);
+  StoreSlice(matrix, matrix_index, scaled);
+  if (!matrix.wants_errors) return;
 
-  // From run `shared_run` of shared memory to run `matrix_run` of the codes.
-  __device__ __forceinline__ void Encode(uint32_t shared_run, Scaler scaler, int64_t matrix_run) const {
-    Run run;
+  Slice values;
+  LoadSharedSlice(matrix.recipe.input, shared_index, values);
+  // Registers cannot be indexed, so the values move to the front in turn. Unrolling would double the kernel.
+#pragma unroll 1
+  for (int unpadded = Min<int64_t>(matrix.columns - column, kSliceValues); unpadded > 0; --unpadded) {
+    errors.NoteQuantized(matrix, block, values[0], scaled[0]);
 #pragma unroll
-    for (int i = 0; i < RunVectors(kInput); ++i) {
-      WidenVector<kInput>(SharedVector(shared_run * RunVectors(kInput) + i), &run[i * kVectorValues<kInput>]);
-    }
-    ScaleRun(recipe_, scaler, run);
-    Store(run, matrix_run);
-  }
-
- private:
-  __device__ __forceinline__ void Store(Run& run, int64_t index) const {
-    if (recipe_.element == Element::kE4M3) {
-      reinterpret_cast<uint4*>(codes_)[index] = {PackE4M3(&run[0]), PackE4M3(&run[4]), PackE4M3(&run[8]),
-                                                 PackE4M3(&run[12])};
-      return;
-    }
-    integers_.ClampToElement(run);
-    if (recipe_.codes.bits == 8) {
-      reinterpret_cast<uint4*>(codes_)[index] = {integers_.Pack<8>(&run[0]), integers_.Pack<8>(&run[4]),
-                                                 integers_.Pack<8>(&run[8]), integers_.Pack<8>(&run[12])};
-    } else if (recipe_.codes.bits == 2) {
-      reinterpret_cast<uint32_t*>(codes_)[index] = integers_.Pack<2>(run);
-    } else if (recipe_.codes.high_first) {
-      reinterpret_cast<uint2*>(codes_)[index] = {integers_.Pack<4, true>(&run[0]),
-                                                 integers_.Pack<4, true>(&run[8])};
-    } else {
-      reinterpret_cast<uint2*>(codes_)[index] = {integers_.Pack<4>(&run[0]), integers_.Pack<4>(&run[8])};
+    for (int i = 1; i < kSliceValues; ++i) {
+      values[i - 1] = values[i];
+      scaled[i - 1] = scaled[i];
     }
   }
-
-  const Recipe& recipe_;
-  std::byte* codes_;
-  IntegerPacker integers_;
-};
+}
 
 }  // namespace quantd::cuda

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "kernels/cuda/device_matrix.h"
+#include "kernels/cuda/device/kernels.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
 #error "The kernels need compute capability 8.0 or later; see CMAKE_CUDA_ARCHITECTURES."
@@ -13,7 +13,6 @@
 namespace quantd::cuda {
 
 inline constexpr uint32_t kAllLanes = 0xFFFF'FFFF;
-inline constexpr uint32_t kWarpLanes = 32;
 
 template <DType kType>
 inline constexpr int kVectorValues = kVectorBytes / WorkingFloatBytes(kType);
@@ -54,6 +53,19 @@ __device__ __forceinline__ void WidenVector(uint4 vector, float* values) {
       WidenPair<kType>(words[i], &values[2 * i]);
     }
   }
+}
+
+// Element `index` of an array of working floats.
+__device__ __forceinline__ float LoadValue(DType dtype, const void* values, int64_t index) {
+  if (dtype == DType::kF32) return static_cast<const float*>(values)[index];
+  const uint32_t stored = static_cast<const uint16_t*>(values)[index];
+  float pair[2];
+  if (dtype == DType::kBF16) {
+    WidenPair<DType::kBF16>(stored, pair);
+  } else {
+    WidenPair<DType::kF16>(stored, pair);
+  }
+  return pair[0];
 }
 
 // Of the one or two values in each word. Unlike fminf and fmaxf these keep a NaN, so a range shows whether

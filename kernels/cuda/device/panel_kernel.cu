@@ -1,12 +1,13 @@
-// Quantizes groups, tiles and all but the longest rows. A thread block copies a panel into shared memory, and
+// Quantizes blocks of whole runs, but for the longest. A thread block copies a panel into shared memory, and
 // then divides the work anew for each stage:
 //
 //   copy     a thread for each vector   coalesced loads
 //   range    a team for each block      from one thread to all of them
 //   scale    a thread for each block    in the order that the scales are stored
-//   encode   a thread for each run      coalesced stores
+//   encode   a thread for each slice    coalesced stores
 #include "kernels/cuda/device/encode.cuh"
 #include "kernels/cuda/device/kernels.h"
+#include "kernels/cuda/device/scale.cuh"
 
 namespace quantd::cuda {
 namespace {
@@ -19,6 +20,7 @@ __device__ __forceinline__ uint32_t operator/(uint32_t dividend, SmallDivisor di
 struct Panel {
   int64_t first_block_row;
   int64_t first_block_column;
+  int64_t first_column;
   int64_t first_run;
   int64_t skipped_runs;  // Between the end of one of its rows and the start of the next.
   SmallDivisor runs_across;
@@ -30,54 +32,56 @@ struct Panel {
     const uint32_t panel_column = blockIdx.x % plan.panels_across;
     first_block_row = int64_t{blockIdx.x / plan.panels_across} * plan.blocks_down;
     first_block_column = int64_t{panel_column} * plan.blocks_across;
+    first_column = first_block_column * plan.block_runs.value * kRunValues;
 
     const int64_t first_row = first_block_row * matrix.block_rows;
     const auto rows =
         static_cast<uint32_t>(Min(plan.blocks_down * matrix.block_rows, matrix.rows - first_row));
-    first_run = first_row * matrix.runs_per_row + first_block_column * matrix.block_runs;
+    first_run = first_row * matrix.runs_per_row() + first_block_column * plan.block_runs.value;
     runs_across = panel_column + 1 == plan.panels_across ? plan.last_runs_across : plan.runs_across;
-    skipped_runs = matrix.runs_per_row - runs_across.value;
+    skipped_runs = matrix.runs_per_row() - runs_across.value;
     runs = rows * runs_across.value;
-    blocks_across = Min<int64_t>(plan.blocks_across, matrix.blocks_per_row - first_block_column);
+    blocks_across = Min<int64_t>(plan.blocks_across, plan.blocks_per_row - first_block_column);
     blocks_down = Min(plan.blocks_down, rows);
-  }
-
-  // Where one of the panel's runs lies in the matrix.
-  __device__ __forceinline__ int64_t MatrixRun(uint32_t run) const {
-    return first_run + run + run / runs_across * skipped_runs;
   }
 };
 
-template <DType kInput>
 __device__ __forceinline__ void CopyPanel(const DeviceMatrix& matrix, const Panel& panel) {
-  constexpr uint32_t kRunVectors = RunVectors(kInput);
-  const uint4* first = reinterpret_cast<const uint4*>(matrix.input) + panel.first_run * kRunVectors;
-  const int64_t skipped_vectors = panel.skipped_runs * kRunVectors;
-  StartCopiesToShared<kPanelThreads>(panel.runs * kRunVectors, [&](uint32_t vector) {
-    return first + vector + vector / kRunVectors / panel.runs_across * skipped_vectors;
+  const uint32_t run_vectors_log2 = matrix.recipe.input == DType::kF32 ? 2 : 1;
+  const uint4* first = reinterpret_cast<const uint4*>(matrix.values) + (panel.first_run << run_vectors_log2);
+  const int64_t skipped_vectors = panel.skipped_runs << run_vectors_log2;
+  StartCopiesToShared(panel.runs << run_vectors_log2, [&](uint32_t vector) {
+    return first + vector + (vector >> run_vectors_log2) / panel.runs_across * skipped_vectors;
   });
   AwaitCopiesToShared();
 }
 
 // Leaves one range for each block; or, where a team has several warps, one for each of those.
-template <DType kInput>
-__device__ __forceinline__ void FindRanges(const PanelPlan& plan, const Panel& panel, Range* ranges) {
+__device__ __forceinline__ void FindRanges(const DeviceMatrix& matrix, const PanelPlan& plan,
+                                           const Panel& panel, Range* ranges) {
   const uint32_t block = threadIdx.x >> plan.team_log2;
   const uint32_t member = threadIdx.x - (block << plan.team_log2);
-  const uint32_t block_vectors = plan.runs_per_block.value * RunVectors(kInput);
-  const uint32_t block_end = Min((block + 1) * block_vectors, panel.runs * RunVectors(kInput));
-  const uint32_t first = block * block_vectors + member * plan.member_vectors;
-  const uint32_t end = Min(first + plan.member_vectors, block_end);
+  const uint32_t row_start = block / panel.blocks_across * panel.runs_across.value;
+  const uint32_t first_run = row_start + block % panel.blocks_across * plan.block_runs.value;
+  const uint32_t group_end = Min(first_run + plan.block_runs.value, row_start + panel.runs_across.value);
+  const uint32_t end_run = matrix.block_rows > 1 ? panel.runs : Min(group_end, panel.runs);
 
-  RangeFinder<kInput> finder;
-  for (uint32_t vector = first; vector < end; ++vector) finder.Add(SharedVector(vector));
-  const uint32_t lanes = Min(1U << plan.team_log2, kWarpLanes);
-  const Range range = MergeAcrossLanes(finder.range(), lanes);
+  Range range;
+  WithWorkingFloat(matrix.recipe.input, [&]<DType kInput>() {
+    const uint32_t first = first_run * RunVectors(kInput) + member * plan.member_vectors;
+    const uint32_t end = Min(first + plan.member_vectors, end_run * RunVectors(kInput));
+    RangeFinder<kInput> finder;
+#pragma unroll 2
+    for (uint32_t vector = first; vector < end; ++vector) finder.Add(SharedVector(vector));
+    range = finder.range();
+  });
+  const uint32_t lanes = Min<uint32_t>(1U << plan.team_log2, kWarpLanes);
+  range = MergeAcrossLanes(range, lanes);
   if ((member & (lanes - 1)) == 0) ranges[lanes == kWarpLanes ? threadIdx.x / kWarpLanes : block] = range;
 }
 
 __device__ __forceinline__ void ScaleBlocks(const DeviceMatrix& matrix, const PanelPlan& plan,
-                                            const Panel& panel, const Range* ranges, Scaler* scalers) {
+                                            const Panel& panel, const Range* ranges, SharedScale* scales) {
   if (threadIdx.x >= panel.blocks_across * panel.blocks_down) return;
   const bool transposed = HasTransposedScales(matrix.recipe);
   const uint32_t line_blocks = transposed ? panel.blocks_down : panel.blocks_across;
@@ -91,34 +95,63 @@ __device__ __forceinline__ void ScaleBlocks(const DeviceMatrix& matrix, const Pa
   Range range = ranges[block * team_warps];
 #pragma unroll 1
   for (uint32_t warp = 1; warp < team_warps; ++warp) range = Merge(range, ranges[block * team_warps + warp]);
-  scalers[block] = ScaleBlock(matrix, panel.first_block_row + row, panel.first_block_column + column, range);
+  if (HoldsNonFinite(range)) atomicOr(&matrix.tally->non_finite, 1);
+
+  const int64_t block_row = panel.first_block_row + row;
+  const int64_t block_column = panel.first_block_column + column;
+  const BlockScale<float> scale = ScaleOfBlock(matrix, block_row, block_column, range);
+  StoreScale(matrix, block_row, block_column, scale);
+  scales[block].block = scale;
 }
 
-template <DType kInput>
-__global__ void __launch_bounds__(kPanelThreads)
+// The panel's first block in each word gathers the zeros below it, so that the word is touched once.
+__device__ __forceinline__ void StoreIntZeros(const DeviceMatrix& matrix, const Panel& panel,
+                                              const SharedScale* scales) {
+  const uint32_t row = threadIdx.x / panel.blocks_across;
+  const int64_t matrix_row = panel.first_block_row + row;
+  const uint32_t word_rows = RowsPerZeroWord(matrix.recipe);
+  const uint32_t place = static_cast<uint32_t>(matrix_row) & (word_rows - 1);
+  if (row >= panel.blocks_down || (row > 0 && place > 0)) return;
+  uint32_t bits = 0;
+#pragma unroll 1
+  for (uint32_t i = 0; i < Min(word_rows - place, panel.blocks_down - row); ++i)
+    bits |=
+        IntZeroBits(matrix.recipe, matrix_row + i, scales[threadIdx.x + i * panel.blocks_across].block.zero);
+  AddIntZeroBits(matrix, matrix_row, panel.first_block_column + threadIdx.x % panel.blocks_across, bits);
+}
+
+__device__ __forceinline__ void EncodePanel(const DeviceMatrix& matrix, const PanelPlan& plan,
+                                            const Panel& panel, const SharedScale* scales) {
+  const uint32_t blocks_per_row = matrix.block_rows > 1 ? 0 : panel.blocks_across;
+  ErrorCounter errors;
+#pragma unroll 1
+  for (uint32_t slice = threadIdx.x; slice < panel.runs * kRunSlices; slice += kThreads) {
+    const uint32_t row = slice / kRunSlices / panel.runs_across;
+    const uint32_t place = slice - row * panel.runs_across.value * kRunSlices;
+    const BlockScale<float> block = scales[row * blocks_per_row + place / kRunSlices / plan.block_runs].block;
+    EncodeSlice(matrix, block, slice, (panel.first_run + row * panel.skipped_runs) * kRunSlices + slice,
+                panel.first_column + place * kSliceValues, errors);
+  }
+  if (matrix.wants_errors) errors.AddTo(*matrix.tally);
+}
+
+__global__ void __launch_bounds__(kThreads, 2)
     QuantizePanels(const __grid_constant__ DeviceMatrix matrix, const __grid_constant__ PanelPlan plan) {
-  __shared__ Range ranges[kPanelThreads];
-  __shared__ Scaler scalers[kPanelThreads];
+  __shared__ Range ranges[kThreads];
+  __shared__ SharedScale scales[kThreads];
   const Panel panel(matrix, plan);
 
-  CopyPanel<kInput>(matrix, panel);
-  FindRanges<kInput>(plan, panel, ranges);
+  CopyPanel(matrix, panel);
+  FindRanges(matrix, plan, panel, ranges);
   __syncthreads();
-  ScaleBlocks(matrix, plan, panel, ranges, scalers);
+  ScaleBlocks(matrix, plan, panel, ranges, scales);
   __syncthreads();
-
-  const RunEncoder<kInput> encoder(matrix);
-  for (uint32_t run = threadIdx.x; run < panel.runs; run += kPanelThreads) {
-    encoder.Encode(run, scalers[run / plan.runs_per_block], panel.MatrixRun(run));
-  }
+  if (matrix.recipe.zero == Zero::kInt) StoreIntZeros(matrix, panel, scales);
+  EncodePanel(matrix, plan, panel, scales);
 }
 
 }  // namespace
 
-const void* PanelKernel(DType input) {
-  if (input == DType::kF32) return reinterpret_cast<const void*>(QuantizePanels<DType::kF32>);
-  if (input == DType::kBF16) return reinterpret_cast<const void*>(QuantizePanels<DType::kBF16>);
-  return reinterpret_cast<const void*>(QuantizePanels<DType::kF16>);
-}
+const void* PanelKernel() { return reinterpret_cast<const void*>(QuantizePanels); }
 
 }  // namespace quantd::cuda

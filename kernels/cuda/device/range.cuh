@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/device/constant.cuh"
 #include "kernels/cuda/device/floats.cuh"
 #include "kernels/format/rounding.h"
 
@@ -11,6 +12,10 @@ namespace quantd::cuda {
 struct alignas(8) Range {
   float low;
   float high;
+
+  __device__ __forceinline__ static Range Empty() {
+    return {BitCast<float>(kExponentBits), BitCast<float>(kExponentBits | kSignBit)};
+  }
 };
 
 __device__ __forceinline__ Range Merge(Range a, Range b) {
@@ -28,6 +33,20 @@ __device__ __forceinline__ Range MergeAcrossLanes(Range range, uint32_t lanes) {
     range = Merge(range, {__shfl_xor_sync(kAllLanes, range.low, distance),
                           __shfl_xor_sync(kAllLanes, range.high, distance)});
   }
+  return range;
+}
+
+// Of every `step`th value from `first` up to `end`.
+__device__ __forceinline__ Range RangeOfValues(DType dtype, const std::byte* values, int64_t first,
+                                               int64_t end, int64_t step) {
+  Range range = Range::Empty();
+  WithWorkingFloat(dtype, [&]<DType kType>() {
+#pragma unroll 4
+    for (int64_t i = first; i < end; i += step) {
+      const float value = LoadValue(kType, values, i);
+      range = Merge(range, {value, value});
+    }
+  });
   return range;
 }
 

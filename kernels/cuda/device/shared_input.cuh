@@ -16,9 +16,8 @@ __device__ __forceinline__ uint4& SharedVector(uint32_t index) {
   return shared_vectors[index ^ (index / kLineVectors % kLineVectors)];
 }
 
-// Has a thread block of kThreads start copying each vector i below `count` from source_of(i). The copies use
+// Has the thread block start copying each vector i below `count` from source_of(i). The copies use
 // no registers, so all of them can be in flight at once.
-template <uint32_t kThreads>
 __device__ __forceinline__ void StartCopiesToShared(uint32_t count, const auto& source_of) {
   static_assert(kThreads % (kLineVectors * kLineVectors) == 0, "a step must leave the permutation as it is");
   auto address = static_cast<uint32_t>(__cvta_generic_to_shared(&SharedVector(threadIdx.x)));
