@@ -1,7 +1,8 @@
 // Times each preset on cuda:0, with a bf16 matrix: cuda_bench [--benchmark_...] [ROWS COLUMNS]
 //
-//   kernel/PRESET   the kernel alone. `of_copy` is its memory traffic per second over a device-to-device
-//   copy's. staged/PRESET   Backend::Quantize, from host memory to host memory.
+// kernel/PRESET is the kernels alone, with any range given; `of_copy` is the bytes that they must read and
+// write per second, over a device-to-device copy's. staged/PRESET is Backend::Quantize, from host memory to
+// host memory. HQQ has only that, since the host steers its solver.
 #include <benchmark/benchmark.h>
 
 #include <cstdlib>
@@ -12,8 +13,7 @@
 
 #include "absl/strings/numbers.h"
 #include "kernels/backend.h"
-#include "kernels/cuda/launch.h"
-#include "kernels/cuda/piece.h"
+#include "kernels/cuda/quantize_piece.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/format/presets.h"
 #include "tests/support/matrices.h"
@@ -23,9 +23,11 @@ namespace {
 
 using test::HostTensor;
 
-constexpr std::array kPresets = {"int8wo",   "int4wo-32",     "int4wo-64", "int4wo-128", "int4wo-256",
-                                 "fp8wo",    "fp8dq-per_row", "fp8-block", "emb-int8",   "emb-int4",
-                                 "emb-int2", "emb-fp16",      "emb-fp32",  "ct-W4A16"};
+constexpr std::array kPresets = {
+    "int8wo",         "int4wo-32", "int4wo-128", "fp8wo",       "fp8dq-per_tensor", "fp8-block",
+    "emb-int8",       "emb-int4",  "emb-fp16",   "emb-fp32",    "ct-W4A16",         "ct-W4A16_ASYM",
+    "mxfp4",          "mxfp8",     "nvfp4",      "int8-column", "int4-g100",        "gemlite-32-8-None",
+    "gemlite-32-4-64"};
 
 void Require(const absl::Status& status) {
   if (status.ok()) return;
@@ -78,23 +80,23 @@ DeviceMemory Upload(const void* data, int64_t bytes) {
 }
 
 void TimeKernel(benchmark::State& state, const Layout& layout, const HostTensor& matrix) {
-  QuantizeJob job{layout, matrix.bytes.data()};
-  const Piece piece(job, 0, layout.rows());
-  std::vector<std::byte> staged(piece.input_bytes());
-  piece.StageInput(staged.data());
-  const DeviceFaults no_faults;
-  const DeviceMemory input = Upload(staged.data(), piece.input_bytes());
-  const DeviceMemory faults = Upload(&no_faults, sizeof(no_faults));
-  const DeviceMemory output = Require(AllocateDeviceMemory(piece.output_bytes()));
+  test::OwnedJob job(layout, matrix);
+  const QuantizePiece piece(*job.job(), 0, layout.rows());
+  const Regions<int64_t> bytes = piece.bytes();
+  std::vector<std::byte> staged_input(bytes.input);
+  std::vector<std::byte> staged_tally(bytes.tally);
+  piece.Stage({staged_input.data(), staged_tally.data()});
+  const DeviceMemory input = Upload(staged_input.data(), bytes.input);
+  const DeviceMemory tally = Upload(staged_tally.data(), bytes.tally);
+  const DeviceMemory output = Require(AllocateDeviceMemory(bytes.output + bytes.scratch));
   const DeviceMemory copy = Require(AllocateDeviceMemory(layout.input_bytes()));
-  const DeviceMatrix on_device =
-      piece.OnDevice(input.get(), output.get(), reinterpret_cast<DeviceFaults*>(faults.get()));
+  const Regions<std::byte*> on_device{input.get(), tally.get(), output.get(), output.get() + bytes.output};
 
   DeviceTimer timer;
   double kernel_seconds = 0;
   double copy_seconds = 0;
   for ([[maybe_unused]] auto iteration : state) {
-    const double seconds = timer.Seconds([&] { return LaunchQuantize(on_device, timer.stream()); });
+    const double seconds = timer.Seconds([&] { return piece.Launch(on_device, timer.stream()); });
     state.SetIterationTime(seconds);
     kernel_seconds += seconds;
     copy_seconds += timer.Seconds([&] {
@@ -130,9 +132,11 @@ void RunAll(int64_t rows, int64_t columns) {
       std::cerr << "cuda_bench: leaving out " << name << ": " << layout.status().message() << '\n';
       continue;
     }
-    benchmark::RegisterBenchmark(("kernel/" + name).c_str(), [&, layout](benchmark::State& state) {
-      TimeKernel(state, *layout, matrix);
-    })->UseManualTime();
+    if (layout->CanBeCut()) {
+      benchmark::RegisterBenchmark(("kernel/" + name).c_str(), [&, layout](benchmark::State& state) {
+        TimeKernel(state, *layout, matrix);
+      })->UseManualTime();
+    }
     benchmark::RegisterBenchmark(("staged/" + name).c_str(), [&, layout](benchmark::State& state) {
       TimeStagedPath(state, *backend, *layout, matrix);
     })->UseRealTime();

@@ -2,10 +2,10 @@
 #include "kernels/cuda/device/kernels.h"
 
 #include <cmath>
+#include <string>
 #include <vector>
 
 #include "kernels/base/errors.h"
-#include "kernels/format/presets.h"
 #include "tests/kernels/cuda/gpu_test.h"
 
 namespace quantd::test {
@@ -14,6 +14,9 @@ namespace {
 using cuda::kCastBytes;
 using cuda::kHeldBytes;
 using cuda::kMaxPanelBytes;
+using cuda::kRangeBandRows;
+using cuda::kSegmentValues;
+using cuda::kStripColumns;
 using cuda::kWindowBytes;
 
 class KernelsTest : public GpuTest {
@@ -25,6 +28,22 @@ class KernelsTest : public GpuTest {
     HostTensor matrix = NormalMatrix(dtype, std::ssize(peaks), columns, random_);
     for (int64_t row = 0; row < std::ssize(peaks); ++row) SetValue(matrix, row, peaks[row], 0.5F);
     return matrix;
+  }
+
+  // For a scheme that needs no range.
+  void ExpectReferenceErrors(std::string_view preset, const HostTensor& input) {
+    SCOPED_TRACE(preset);
+    OwnedJob actual(LayoutOf(preset, input), input);
+    OwnedJob expected(LayoutOf(preset, input), input);
+    actual.job()->wants_errors = expected.job()->wants_errors = true;
+    ASSERT_EQ(backend().Quantize(std::array{actual.job()}), absl::OkStatus());
+    ASSERT_EQ(CreateReferenceBackend()->Quantize(std::array{expected.job()}), absl::OkStatus());
+    EXPECT_EQ(Difference(actual.Result(), expected.Result()), "");
+    const ErrorSums& got = actual.job()->errors;
+    const ErrorSums& wanted = expected.job()->errors;
+    EXPECT_NEAR(got.signal, wanted.signal, 1e-10 * wanted.signal);
+    EXPECT_NEAR(got.noise, wanted.noise, 1e-10 * wanted.noise);
+    EXPECT_EQ(got.flushed, wanted.flushed);
   }
 
  private:
@@ -124,8 +143,7 @@ TEST_F(KernelsTest, ACastNamesTheOverflowingRowWithinAVector) {
 }
 
 TEST_F(KernelsTest, QuotientsNextToATieAreCorrectlyRounded) {
-  // Each row holds the f32 values at and beside every tie, so one wrong last bit changes a code. The
-  // exponents reach past the bounds within which the kernels divide by way of a reciprocal.
+  // Each row holds the f32 values at and beside every tie, so one wrong last bit changes a code.
   constexpr int64_t kColumns = 1 + 3 * 254;
   std::vector<float> values;
   for (int exponent = -130; exponent <= 126; exponent += 2) {
@@ -149,13 +167,63 @@ TEST_F(KernelsTest, NegativeZeroIsTheLesserZero) {
   }
 }
 
-TEST_F(KernelsTest, RefusesBlocksThatNoKernelTakes) {
-  Scheme scheme = FindPreset("ct-W4A8")->scheme;
-  scheme.block.columns = 24;
-  const HostTensor input = NormalMatrix(DType::kF32, 2, 48, random());
-  OwnedJob job(*Layout::Create(scheme, input.dtype, input.shape), input);
-  EXPECT_EQ(backend().Quantize(std::array{job.job()}).message(),
-            "cuda:0: no kernel takes blocks of 1 x 24 in rows of 48");
+TEST_F(KernelsTest, APartialGroupEndsEachRowOfAPanel) {
+  ExpectReferenceErrors("int4-g64-asym", AwkwardMatrix(DType::kBF16, 70, 5 * 64 + 18, false, random()));
+  ExpectReferenceErrors("fp8-g48", AwkwardMatrix(DType::kF32, 3, 400 * 48 + 1, false, random()));
+}
+
+TEST_F(KernelsTest, LongGroupsCountEachErrorOnce) {
+  // A group reaches into a third window, and the last one is short and padded.
+  constexpr int64_t kGroup = (kWindowBytes + kHeldBytes) / 4 + 32;
+  const HostTensor input = NormalMatrix(DType::kF32, 2, 2 * kGroup + 6, random());
+  ExpectReferenceErrors("int4-g" + std::to_string(kGroup), input);
+  ExpectReferenceErrors("int8-g" + std::to_string(kGroup) + "-asym-static", input);
+}
+
+TEST_F(KernelsTest, AWordOfZerosMayComeFromSeveralThreadBlocks) {
+  // A panel holds 12, 3 or 1 of these rows, or none.
+  for (const int64_t columns : {672, 2600, 8192, kMaxPanelBytes / 4 + 8}) {
+    ExpectReferenceResult("ct-W4A16_ASYM-row", AwkwardMatrix(DType::kF32, 19, columns, false, random()));
+  }
+}
+
+TEST_F(KernelsTest, OddGroupsAndColumnsSpanStripsAndBands) {
+  const HostTensor input = AwkwardMatrix(DType::kF16, 67, 2 * kStripColumns + 2, false, random());
+  for (const char* name : {"int4-g3-asym", "int8-g1", "int4-column-asym", "fp8-column-static"})
+    ExpectReferenceResult(name, input);
+}
+
+TEST_F(KernelsTest, ARangeIsFoundAtEitherEndOfEachSegmentAndBand) {
+  constexpr int64_t kGroup = 2 * kSegmentValues + 3;
+  ExpectReferenceResult(
+      "int8-g" + std::to_string(kGroup),
+      MatrixWithPeaks(DType::kBF16, kGroup + 9,
+                      {kSegmentValues - 1, kSegmentValues, kGroup - 1, kGroup, kGroup + 8}));
+  HostTensor tall = NormalMatrix(DType::kBF16, 2 * kRangeBandRows + 1, 3, random());
+  SetValue(tall, kRangeBandRows - 1, 0, 2);
+  SetValue(tall, kRangeBandRows, 1, -2);
+  SetValue(tall, int64_t{2} * kRangeBandRows, 2, 2);
+  ExpectReferenceResult("int8-column-asym", tall);
+}
+
+TEST_F(KernelsTest, TransposedSquaresAreCutShortAtBothEdges) {
+  const HostTensor input = NormalMatrix(DType::kF16, 33, 288, random());
+  for (const char* name : {"gemlite-8-8-None", "gemlite-8-4-32", "gemlite-16-4-32", "gemlite-32-4-None"}) {
+    ExpectReferenceResult(name, input);
+    const Layout layout = LayoutOf(name, input);
+    const TensorMap parts = *QuantizeOn(*CreateReferenceBackend(), name, input);
+    EXPECT_EQ(Difference(DequantizeOn(backend(), layout, parts, DType::kF16),
+                         DequantizeOn(*CreateReferenceBackend(), layout, parts, DType::kF16)),
+              "")
+        << name;
+  }
+}
+
+TEST_F(KernelsTest, HqqAddsALongBlockThroughEveryLevel) {
+  // Each level takes 16 sums. An f32 zero shows any other order in its last bits.
+  constexpr int64_t kGroup = int64_t{32} * (16 * 16 * 16 + 16 * 16 + 16 + 1);
+  ExpectReferenceResult("hqq-4-" + std::to_string(kGroup), NormalMatrix(DType::kF32, 1, kGroup, random()));
+  ExpectReferenceResult("hqq-8-1056", NormalMatrix(DType::kF32, 9, 1056, random()));
 }
 
 }  // namespace

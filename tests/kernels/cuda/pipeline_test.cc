@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <thread>
 
@@ -74,8 +75,12 @@ TEST_F(PipelineTest, TinyJobsShareTheirCopies) {
 TEST_F(PipelineTest, AllocatesNothingWhileRowsFit) {
   const RuntimeSpy spy;
   ExpectReferenceResults(300, 1, 1);
-  for (const char* name : {"emb-fp32", "emb-int8", "int4wo-32", "fp8dq-per_row"}) {
-    ExpectReferenceResult(name, Matrix(700, 32));
+  for (const char* name : {"emb-fp32", "emb-int8", "int4wo-32", "fp8dq-per_row", "int4-g3-asym",
+                           "int8-column", "nvfp4", "gemlite-8-8-None"}) {
+    const HostTensor input = Matrix(700, 32);
+    ExpectReferenceResult(name, input);
+    const TensorMap parts = *QuantizeOn(*CreateReferenceBackend(), name, input);
+    EXPECT_EQ(DequantizeOn(backend(), LayoutOf(name, input), parts, DType::kF32).status(), absl::OkStatus());
   }
   EXPECT_EQ(spy.Count("cudaMalloc") + spy.Count("cudaMallocHost"), 0);
 }
@@ -90,6 +95,20 @@ TEST_F(PipelineTest, KeepsModestGrowthForTheNextCall) {
   EXPECT_EQ(spy.Count("cudaMalloc"), 0);
 }
 
+TEST_F(PipelineTest, HqqKeepsItsMemoryUnlessThatIsHuge) {
+  const int64_t usual_bytes = AllocatedBytes();
+  RuntimeSpy spy;
+  ExpectReferenceResult("hqq-4-64", Matrix(100, 256));
+  ExpectReferenceResult("gemlite-32-4-64", Matrix(90, 256));
+  EXPECT_EQ(spy.Count("cudaMalloc"), 1);
+
+  // A NaN ends the solver at its first step.
+  HostTensor huge = Matrix(256 * kOptions.staging_bytes / 4096, 2048);
+  SetValue(huge, 0, 0, NAN);
+  EXPECT_EQ(ReasonName(QuantizeOn(backend(), "hqq-4-2048", huge).status()), "NON_FINITE_VALUE");
+  EXPECT_EQ(AllocatedBytes(), usual_bytes);
+}
+
 TEST_F(PipelineTest, GivesBackWhatAHugeRowNeeded) {
   const int64_t usual_bytes = AllocatedBytes();
   ExpectReferenceResult("int8wo", Matrix(1, 100'000));
@@ -98,30 +117,39 @@ TEST_F(PipelineTest, GivesBackWhatAHugeRowNeeded) {
   EXPECT_EQ(AllocatedBytes(), usual_bytes);
 }
 
-TEST_F(PipelineTest, AnyCallMayFailAndLeavesItIdleAndUsable) {
-  // Each row outgrows its stream's buffers, so allocations are among the calls, some while others are in
-  // flight.
-  const HostTensor input = Matrix(4, 12'000);
-  const HostTensor small = Matrix(100, 256);
-  const absl::StatusOr<TensorMap> small_result = QuantizeOn(*CreateReferenceBackend(), "int8wo", small);
+// Makes each runtime call of one Quantize fail in turn, and returns their names.
+std::set<std::string> FailEachCall(std::string_view preset, const HostTensor& input,
+                                   const HostTensor& next_input) {
+  const absl::StatusOr<TensorMap> next_result = QuantizeOn(*CreateReferenceBackend(), preset, next_input);
   std::set<std::string> failed_calls;
   for (size_t index = 0;; ++index) {
     const std::unique_ptr<Backend> fresh = *CreateTestBackend(kOptions);
     RuntimeSpy spy;
     spy.failing_call = index;
-    const absl::Status status = QuantizeOn(*fresh, "int8wo", input).status();
-    if (index >= spy.calls.size()) break;
+    const absl::Status status = QuantizeOn(*fresh, preset, input).status();
+    if (index >= spy.calls.size()) return failed_calls;
 
     const std::string call = spy.calls[index];
     failed_calls.insert(call);
     EXPECT_TRUE(spy.AllStreamsAreIdle()) << call;
     EXPECT_EQ(ReasonName(status), "DEVICE_FAILED") << call;
     EXPECT_THAT(std::string(status.message()), StartsWith("cuda:0: " + call + " "));
-    EXPECT_EQ(Difference(QuantizeOn(*fresh, "int8wo", small), small_result), "") << call;
+    EXPECT_EQ(Difference(QuantizeOn(*fresh, preset, next_input), next_result), "") << call;
   }
-  EXPECT_EQ(failed_calls,
+}
+
+TEST_F(PipelineTest, AnyCallMayFailAndLeavesItIdleAndUsable) {
+  // Each row outgrows its stream's buffers, so allocations are among the calls, some while others are in
+  // flight.
+  EXPECT_EQ(FailEachCall("int8wo", Matrix(4, 12'000), Matrix(100, 256)),
             (std::set<std::string>{"cudaEventRecord", "cudaEventSynchronize", "cudaLaunchKernel",
                                    "cudaMalloc", "cudaMallocHost", "cudaMemcpyAsync", "cudaSetDevice"}));
+}
+
+TEST_F(PipelineTest, AnyCallOfHqqMayFail) {
+  EXPECT_EQ(FailEachCall("gemlite-32-4-64", Matrix(40, 256), Matrix(1, 64)),
+            (std::set<std::string>{"cudaEventRecord", "cudaEventSynchronize", "cudaLaunchKernel",
+                                   "cudaMalloc", "cudaMemcpyAsync", "cudaSetDevice"}));
 }
 
 TEST_F(PipelineTest, AFailedStartHoldsNoMemory) {
