@@ -5,6 +5,7 @@ add_library(quantd_format
   format/dtype.cc
   format/hqq.cc
   format/layout.cc
+  format/preset_table.cc
   format/presets.cc
   format/recipe.cc
   format/scheme_check.cc
