@@ -35,4 +35,4 @@ quantd_proto_library(quantd_health_proto TYPE OBJECT ROOT ${PROJECT_SOURCE_DIR}/
   MESSAGES grpc/health/v1/health)
 
 add_library(quantd_wire wire.cc)
-target_link_libraries(quantd_wire PUBLIC protobuf::libprotobuf gRPC::grpc++)
+target_link_libraries(quantd_wire PUBLIC protobuf::libprotobuf gRPC::grpc++ PRIVATE absl::synchronization)

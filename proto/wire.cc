@@ -11,6 +11,8 @@
 #include <cstring>
 #include <string>
 
+#include "absl/synchronization/mutex.h"
+
 namespace quantd::wire {
 namespace {
 
@@ -79,12 +81,14 @@ bool SplitOffPayload(CodedInputStream& in, std::span<const int> path, std::strin
 
 }  // namespace
 
-void TuneAllocator() {
+void TuneProcess() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
   mallopt(M_TOP_PAD, 16 << 20);
   // Each arena keeps its own peak, and by default there are eight for each core.
   mallopt(M_ARENA_MAX, 2);
+  // Debian builds Abseil with its debugging checks on, and gRPC takes many of its locks for each message.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 std::vector<std::pair<const char*, int>> WindowArguments(int window_bytes) {

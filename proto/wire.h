@@ -18,8 +18,8 @@ inline constexpr int kDefaultWindowBytes = 4 << 20;
 inline constexpr const char* kReasonMetadataKey = "quantd-reason";
 
 // Makes malloc keep and reuse buffers of a message's size, which it otherwise maps, faults in and unmaps each
-// time. It affects the whole process, so only `main` should call it.
-void TuneAllocator();
+// time, and turns off lock debugging. It affects the whole process, so only `main` should call it.
+void TuneProcess();
 
 // Channel arguments for a fixed HTTP/2 window, which bounds what a stream buffers. 0 leaves the window to
 // gRPC, which grows it to suit the link.

@@ -89,7 +89,7 @@ int main(int argc, char** argv) {
   const auto* flags = std::get_if<quantd::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
 
-  quantd::wire::TuneAllocator();
+  quantd::wire::TuneProcess();
   quantd::BlockStopSignals();
   std::signal(SIGPIPE, SIG_IGN);  // A closed log or a scraper that hangs up must not end the server.
   quantd::StartLogging(flags->log_level);

@@ -46,7 +46,7 @@ int Main(int argc, char** argv) {
   const std::variant<Arguments, int> parsed = ParseArguments(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
 
-  wire::TuneAllocator();
+  wire::TuneProcess();
   RaiseOpenFileLimit();
   SilenceGrpcLogs();
   CleanUpOnSignals();

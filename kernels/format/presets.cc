@@ -25,7 +25,7 @@
 namespace quantd {
 namespace {
 
-using namespace preset_table;
+using namespace preset_table;  // NOLINT(google-build-using-namespace): its shorthand.
 
 std::string Per(Block block) {
   if (block == kTensor) return "the tensor";
@@ -98,13 +98,9 @@ std::optional<Preset> ParseGeneral(const Pieces& pieces) {
   if (pieces.size() < 2 || !kElements.contains(pieces[0])) return std::nullopt;
   const int64_t group = ParseGroup(pieces[1]);
   if (group == 0 && !kBlocks.contains(pieces[1])) return std::nullopt;
-  size_t next = 2;
-  const auto take = [&](const char* word) {
-    return next < pieces.size() && pieces[next] == word && ++next > 0;
-  };
-  const bool asymmetric = pieces[0] != "fp8" && take("asym");
-  const bool given = take("static");
-  if (next != pieces.size()) return std::nullopt;
+  const bool asymmetric = pieces[0] != "fp8" && pieces.size() > 2 && pieces[2] == "asym";
+  const bool given = pieces.back() == "static";
+  if (pieces.size() != 2U + (asymmetric ? 1 : 0) + (given ? 1 : 0)) return std::nullopt;
 
   const Scheme scheme{.element = kElements.at(pieces[0]),
                       .block = group > 0 ? Block{1, group, true} : kBlocks.at(pieces[1]),

@@ -90,8 +90,9 @@ inline ScaleReport ScaleAny(const Recipe& recipe, const ScaleInputs& inputs, Blo
   return ScaleBlocks(copy, inputs, table);
 }
 
-template <DType T, ScaleTuning kTuning>
+template <DType T, size_t kIndex>
 ScaleReport ScaleTuned(const Recipe& recipe, const ScaleInputs& inputs, BlockTable& table) {
+  constexpr ScaleTuning kTuning = kScaleTunings[kIndex];
   Recipe constant = recipe;
   constant.input = T;
   constant.rule = kTuning.rule;

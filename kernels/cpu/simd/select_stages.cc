@@ -16,18 +16,20 @@ namespace {
 template <DType T, bool kSigned>
 using MeasurerOf = Measurer<std::conditional_t<T == DType::kF32, uint32_t, uint16_t>, kSigned>;
 
-template <DType T, ScaleTuning kTuning>
+template <DType T, size_t kIndex>
 void OfferScale(const Recipe& recipe, Stages& stages) {
+  constexpr ScaleTuning kTuning = kScaleTunings[kIndex];
   if (recipe.rule == kTuning.rule && recipe.zero == kTuning.zero && recipe.guard.kind == kTuning.guard &&
       recipe.apply == kTuning.apply && recipe.scale_math == Resolve(kTuning.scale_math, T) &&
       recipe.scale_storage == Resolve(kTuning.scale_storage, T) &&
       recipe.element_math == Resolve(kTuning.element_math, T)) {
-    stages.scale = &ScaleTuned<T, kTuning>;
+    stages.scale = &ScaleTuned<T, kIndex>;
   }
 }
 
-template <DType T, EncodeTuning kTuning>
+template <DType T, size_t kIndex>
 void OfferEncoder(const Recipe& recipe, int64_t width, Stages& stages) {
+  constexpr EncodeTuning kTuning = kEncodeTunings[kIndex];
   constexpr DType kP = Resolve(kTuning.element_math, T);
   constexpr Method kMethod =
       kP == DType::kBF16 && kTuning.method == Method::kDivide ? Method::kBF16Quotient : kTuning.method;
@@ -64,8 +66,8 @@ Stages SelectForInput(const Recipe& recipe, int64_t width, std::index_sequence<k
           CastTarget(recipe) == DType::kF16 ? &Caster<T, DType::kF16>::Cast : &Caster<T, DType::kF32>::Cast,
       .hqq_pass = &HqqStepper<T>::Pass,
   };
-  (OfferScale<T, kScaleTunings[kScales]>(recipe, stages), ...);
-  (OfferEncoder<T, kEncodeTunings[kEncoders]>(recipe, width, stages), ...);
+  (OfferScale<T, kScales>(recipe, stages), ...);
+  (OfferEncoder<T, kEncoders>(recipe, width, stages), ...);
   return stages;
 }
 

@@ -199,7 +199,7 @@ void Run() {
 }  // namespace quantd::test
 
 int main() try {
-  quantd::wire::TuneAllocator();
+  quantd::wire::TuneProcess();
   quantd::test::Run();
 } catch (const std::exception& error) {
   absl::FPrintF(stderr, "stream_bench: %s\n", error.what());
