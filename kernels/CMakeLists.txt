@@ -3,6 +3,7 @@ add_library(quantd_format
   base/errors.cc
   base/text.cc
   format/dtype.cc
+  format/histogram.cc
   format/hqq.cc
   format/layout.cc
   format/presets.cc

@@ -24,12 +24,20 @@ target_link_libraries(quantd_runtime
 
 add_library(quantd_rpc
   rpc/convert.cc
+  rpc/dequantize_operation.cc
   rpc/describe.cc
+  rpc/given_values.cc
+  rpc/input_matrix.cc
+  rpc/measure_operation.cc
+  rpc/operation.cc
   rpc/plan.cc
-  rpc/quantize_stream.cc
-  rpc/quantize_unary.cc
+  rpc/quantize_operation.cc
   rpc/result_writer.cc
-  rpc/server.cc)
+  rpc/scheme_proto.cc
+  rpc/server.cc
+  rpc/shard.cc
+  rpc/tensor_stream.cc
+  rpc/tensor_unary.cc)
 target_link_libraries(quantd_rpc
   PUBLIC quantd_metrics quantd_runtime
   PRIVATE quantd_policy quantd_proto quantd_wire gRPC::grpc++_reflection PkgConfig::libdeflate)

@@ -34,7 +34,9 @@ ReasonInfo Describe(Reason reason) {
     case kValueOutOfRange:     return {"VALUE_OUT_OF_RANGE"};
     case kDuplicateName:       return {"DUPLICATE_NAME"};
     case kInvalidModelConfig:  return {"INVALID_MODEL_CONFIG"};
+    case kMisalignedShard:     return {"MISALIGNED_SHARD"};
     case kMissingField:        return {"MISSING_FIELD"};
+    case kInvalidField:        return {"INVALID_FIELD"};
     case kUnknownField:        return {"UNKNOWN_FIELD"};
     case kProtocolError:       return {"PROTOCOL_ERROR"};
     case kLimitExceeded:       return {"LIMIT_EXCEEDED"};

@@ -50,25 +50,11 @@ absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& spec) {
 
 absl::StatusOr<Preset> FromProto(const v1::Scheme& scheme) {
   if (scheme.has_preset()) return FindPreset(scheme.preset());
+  if (scheme.has_fields()) {
+    return Error(Reason::kInvalidScheme,
+                 "a checkpoint records its schemes by name; set scheme.preset, not fields");
+  }
   return Error(Reason::kMissingField, "no scheme is given; set scheme.preset to a name from ListSchemes");
-}
-
-absl::StatusOr<TensorToQuantize> FromProto(const v1::QuantizeHeader& header) {
-  const absl::StatusOr<Preset> preset = FromProto(header.scheme());
-  if (!preset.ok()) return preset.status();
-  const absl::StatusOr<TensorSpec> spec = FromProto(header.tensor());
-  if (!spec.ok()) return spec.status();
-  absl::StatusOr<Layout> layout = Layout::Create(preset->scheme, spec->dtype, spec->shape);
-  if (!layout.ok()) return layout.status();
-  return TensorToQuantize{preset->name, *std::move(layout)};
-}
-
-absl::Status CheckByteCount(const Layout& layout, int64_t received_bytes) {
-  if (received_bytes == layout.input_bytes()) return absl::OkStatus();
-  return Error(Reason::kByteCountMismatch,
-               absl::StrFormat("%d bytes of data arrived, but shape [%d, %d] in %s takes %d", received_bytes,
-                               layout.rows(), layout.columns(), DTypeName(layout.recipe().input),
-                               layout.input_bytes()));
 }
 
 std::string EchoedName(const std::string& name) { return name.size() <= kMaxNameBytes ? name : ""; }

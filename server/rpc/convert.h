@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/format/layout.h"
 #include "kernels/format/presets.h"
-#include "quantd/v1/quantize.pb.h"
+#include "quantd/v1/scheme.pb.h"
 #include "server/policy/tensor_role.h"
 
 namespace quantd::rpc {
@@ -21,15 +21,8 @@ absl::Status RefuseUnknownFields(const google::protobuf::Message& message);
 
 // The errors of these do not name the tensor; the caller adds that with ForTensor.
 absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& spec);
+// Takes only a preset's name. ResolveScheme takes fields too.
 absl::StatusOr<Preset> FromProto(const v1::Scheme& scheme);
-
-struct TensorToQuantize {
-  std::string preset;
-  Layout layout;
-};
-absl::StatusOr<TensorToQuantize> FromProto(const v1::QuantizeHeader& header);
-
-absl::Status CheckByteCount(const Layout& layout, int64_t received_bytes);
 
 // The name to put in a reply: empty if it is too long to have been accepted.
 std::string EchoedName(const std::string& name);

@@ -4,6 +4,8 @@
 
 #include "kernels/format/layout.h"
 #include "kernels/format/presets.h"
+#include "server/rpc/convert.h"
+#include "server/rpc/scheme_proto.h"
 
 namespace quantd::rpc {
 
@@ -22,8 +24,30 @@ v1::ListSchemesResponse ListSchemes() {
     info.set_column_multiple(ColumnMultiple(preset.scheme));
     for (const Part& part : example.parts()) info.add_parts(std::string(part.name));
     info.set_bits_per_weight(8 * static_cast<double>(example.output_bytes()) / (kSide * kSide));
+    info.set_range_axis(ToProto(example.range_need()));
+    info.set_needs_scales(preset.scheme.rule == Rule::kGiven);
+    info.set_needs_offsets(info.needs_scales() && preset.scheme.zero == Zero::kOffset);
+    info.set_needs_whole_tensor(!example.CanBeCut());
+    *info.mutable_fields() = ToProto(preset.scheme);
   }
+  for (const std::string_view family : PresetFamilies()) response.add_families(std::string(family));
   return response;
+}
+
+absl::Status GetLayout(const v1::GetLayoutRequest& request, v1::GetLayoutResponse& response) {
+  const absl::StatusOr<AppliedScheme> scheme = ApplyScheme(request.scheme(), request.tensor());
+  if (!scheme.ok()) return ForTensor(request.tensor().name(), scheme.status());
+  response.set_preset(scheme->preset);
+  response.set_row_multiple(scheme->layout.row_multiple());
+  response.set_range_axis(ToProto(scheme->layout.range_need()));
+  for (const Part& part : scheme->layout.parts()) {
+    v1::PartLayout& added = *response.add_parts();
+    *added.mutable_spec() = ToProto(part.name, part.dtype, part.shape);
+    added.set_planes(part.planes);
+    added.set_rows_per_record(part.shared_by_all_rows() ? 0 : part.rows_per_record);
+    added.set_record_bytes(part.record_bytes);
+  }
+  return absl::OkStatus();
 }
 
 v1::GetServerInfoResponse GetServerInfo(const Resources& server) {

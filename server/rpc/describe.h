@@ -1,4 +1,4 @@
-// The calls that say what this server is.
+// The calls that say what this server is and what its schemes store.
 #pragma once
 
 #include "quantd/v1/scheme.pb.h"
@@ -8,6 +8,7 @@
 namespace quantd::rpc {
 
 v1::ListSchemesResponse ListSchemes();
+absl::Status GetLayout(const v1::GetLayoutRequest& request, v1::GetLayoutResponse& response);
 v1::GetServerInfoResponse GetServerInfo(const Resources& server);
 
 }  // namespace quantd::rpc

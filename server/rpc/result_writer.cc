@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "proto/wire.h"
+#include "server/rpc/convert.h"
 
 namespace quantd::rpc {
 namespace {
@@ -15,12 +17,24 @@ constexpr int64_t kMaxWindowBytes = int64_t{16} << 20;
 // Counted for every step, so that a flood of empty tensors is held back too.
 constexpr int64_t kStepBytes = 4096;
 constexpr int64_t kMaxChunkBytes = int64_t{1} << 20;
+// A batch closes at this size. The largest histogram adds less than 1 MiB.
+constexpr int64_t kHistogramBatchBytes = int64_t{64} << 10;
 
-constexpr std::array kChunkDataPath = {static_cast<int>(v1::QuantizeStreamResponse::kChunkFieldNumber),
+// The replies of all streams number their frames alike, and this one has every kind.
+using Frame = v1::MeasureStreamResponse;
+
+template <class Other>
+constexpr bool kFramedAlike = int{Other::kHeaderFieldNumber} == Frame::kHeaderFieldNumber &&
+                              int{Other::kChunkFieldNumber} == Frame::kChunkFieldNumber &&
+                              int{Other::kTrailerFieldNumber} == Frame::kTrailerFieldNumber;
+static_assert(kFramedAlike<v1::QuantizeStreamResponse> && kFramedAlike<v1::DequantizeStreamResponse>);
+
+constexpr std::array kChunkDataPath = {static_cast<int>(Frame::kChunkFieldNumber),
                                        static_cast<int>(v1::ResultChunk::kDataFieldNumber)};
 
-grpc::Slice Lend(const std::shared_ptr<Buffer>& owner, std::byte* data, int64_t size) {
-  return {data, static_cast<size_t>(size),
+grpc::Slice LendOrCopy(const std::shared_ptr<Buffer>& owner, const std::byte* data, int64_t size) {
+  if (owner == nullptr) return {data, static_cast<size_t>(size)};
+  return {const_cast<std::byte*>(data), static_cast<size_t>(size),
           [](void* held) { delete static_cast<std::shared_ptr<Buffer>*>(held); },
           new std::shared_ptr<Buffer>(owner)};
 }
@@ -45,15 +59,11 @@ bool ResultWriter::Finish() {
   return !broken_;
 }
 
-void ResultWriter::Begin(std::shared_ptr<StreamedTensor> tensor) {
-  const int64_t bytes = std::ssize(tensor->name);
+void ResultWriter::Begin(std::shared_ptr<StreamedTensor> tensor, int64_t bytes) {
   Enqueue(std::move(tensor), bytes);
 }
 
-void ResultWriter::Add(std::unique_ptr<Slab> submitted) {
-  const int64_t bytes = submitted->job.layout.input_bytes() + submitted->job.layout.output_bytes();
-  Enqueue(std::move(submitted), bytes);
-}
+void ResultWriter::Add(SubmittedSlab submitted, int64_t bytes) { Enqueue(std::move(submitted), bytes); }
 
 void ResultWriter::End(absl::Status input_status) { Enqueue(std::move(input_status), 0); }
 
@@ -85,70 +95,77 @@ void ResultWriter::Run() {
 void ResultWriter::Send(std::shared_ptr<StreamedTensor> tensor) {
   tensor_ = std::move(tensor);
   value_status_ = absl::OkStatus();
-  crc_ = 0;
+  trailer_.Clear();
 
-  v1::QuantizeStreamResponse frame;
+  Frame frame;
   v1::ResultHeader& header = *frame.mutable_header();
   header.set_name(EchoedName(tensor_->name));
   if (tensor_->accepted.ok()) {
-    header.set_preset(std::string(tensor_->accepted->preset));
-    for (const Part& part : tensor_->accepted->layout.parts()) {
+    const Operation& operation = **tensor_->accepted;
+    header.set_preset(operation.preset());
+    for (const Part& part : operation.parts())
       *header.add_parts() = ToProto(part.name, part.dtype, part.shape);
-    }
   }
   Write(wire::Encode(frame));
 }
 
-void ResultWriter::Send(std::unique_ptr<Slab> slab) {
-  const absl::Status device_status = slab->done.get();
+void ResultWriter::Send(SubmittedSlab submitted) {
+  const absl::Status ran = submitted.done.valid() ? submitted.done.get() : submitted.prepared;
   if (tensor_->settled) return;
-  const QuantizeJob& job = slab->job;
-  if (!device_status.ok() || job.faults.non_finite) {
-    value_status_ = device_status.ok() ? ExplainFaults(job.faults, job.layout, job.input, {slab->first_row})
-                                       : device_status;
-    tensor_->settled = true;
-    return;
-  }
-  // After an overflow the later slabs still run, since a NaN in one of them is the error to report.
-  value_status_.Update(ExplainFaults(job.faults, job.layout, job.input, {slab->first_row}));
-  if (!value_status_.ok()) return;
-
-  slab->input.reset();
-  for (size_t index = 0; index < job.layout.parts().size(); ++index) SendPart(*slab, index);
+  value_status_ = ran.ok() ? (*tensor_->accepted)->Deliver(*submitted.slab, *this) : ran;
+  tensor_->settled = !value_status_.ok();
 }
 
-void ResultWriter::SendPart(const Slab& slab, size_t index) {
-  const Part& whole = tensor_->accepted->layout.parts()[index];
-  const Part& part = slab.job.layout.parts()[index];
-  // The slab has one run in each plane of the whole part. A chunk is several whole runs, or a piece of one.
-  const int64_t run = part.plane_bytes;
-  for (int64_t sent = 0; sent < part.bytes();) {
-    const int64_t runs = std::min(part.planes - sent / run, kMaxChunkBytes / run);
-    const int64_t size = runs > 1 ? runs * run : std::min(run - sent % run, kMaxChunkBytes);
-    v1::QuantizeStreamResponse frame;
+void ResultWriter::Send(const absl::Status& input_status) {
+  absl::Status outcome = input_status.ok() ? value_status_ : input_status;
+  if (outcome.ok()) outcome = (*tensor_->accepted)->Close(*this);
+  FlushHistograms();
+  // Its memory goes back now, since the next tensor may be waiting for it.
+  const std::string name = std::exchange(tensor_, nullptr)->name;
+
+  Frame frame;
+  *trailer_.mutable_status() = ToProto(ForTensor(name, outcome));
+  *frame.mutable_trailer() = trailer_;
+  Write(wire::Encode(frame));
+  // A tensor that a broken call cut short was not refused.
+  if (!broken_) call_.FinishTensor(name, outcome).IgnoreError();
+}
+
+void ResultWriter::Add(const PartRuns& runs) {
+  const Part& part = (*tensor_->accepted)->parts()[runs.part];
+  // A chunk is several whole runs, or a piece of one.
+  const int64_t run = runs.run_bytes;
+  for (int64_t sent = 0; sent < part.planes * run;) {
+    const int64_t count = std::min(part.planes - sent / run, kMaxChunkBytes / run);
+    const int64_t size = count > 1 ? count * run : std::min(run - sent % run, kMaxChunkBytes);
+    Frame frame;
     v1::ResultChunk& chunk = *frame.mutable_chunk();
-    chunk.set_part(static_cast<int32_t>(index));
-    chunk.set_offset_bytes(sent / run * whole.plane_bytes + whole.OffsetOfRow(slab.first_row) + sent % run);
-    if (runs > 1 && run < whole.plane_bytes) {
+    chunk.set_part(static_cast<int32_t>(runs.part));
+    chunk.set_offset_bytes(sent / run * part.plane_bytes + runs.offset_bytes + sent % run);
+    if (count > 1 && run < part.plane_bytes) {
       chunk.set_run_bytes(run);
-      chunk.set_stride_bytes(whole.plane_bytes);
+      chunk.set_stride_bytes(part.plane_bytes);
     }
-    std::byte* data = slab.job.parts[index] + sent;
-    crc_ = libdeflate_crc32(crc_, data, size);
-    Write(wire::EncodeWithPayload(frame, kChunkDataPath, Lend(slab.output, data, size)));
+    const std::byte* data = runs.data + sent;
+    trailer_.set_crc32(libdeflate_crc32(trailer_.crc32(), data, size));
+    Write(wire::EncodeWithPayload(frame, kChunkDataPath, LendOrCopy(runs.owner, data, size)));
     sent += size;
   }
 }
 
-void ResultWriter::Send(const absl::Status& input_status) {
-  v1::QuantizeStreamResponse frame;
-  v1::ResultTrailer& trailer = *frame.mutable_trailer();
-  const absl::Status& outcome = input_status.ok() ? value_status_ : input_status;
-  *trailer.mutable_status() = ToProto(ForTensor(tensor_->name, outcome));
-  trailer.set_crc32(crc_);
+void ResultWriter::Add(v1::Histogram histogram) {
+  histogram_bytes_ += static_cast<int64_t>(histogram.ByteSizeLong());
+  *histograms_.add_histograms() = std::move(histogram);
+  if (histogram_bytes_ >= kHistogramBatchBytes) FlushHistograms();
+}
+
+void ResultWriter::Add(const v1::ErrorStatistics& statistics) { *trailer_.mutable_statistics() = statistics; }
+
+void ResultWriter::FlushHistograms() {
+  if (std::exchange(histogram_bytes_, 0) == 0) return;
+  Frame frame;
+  frame.mutable_histograms()->Swap(&histograms_);
   Write(wire::Encode(frame));
-  // A tensor that a broken call cut short was not refused.
-  if (!broken_) call_.FinishTensor(tensor_->name, outcome).IgnoreError();
 }
 
 void ResultWriter::Write(const grpc::ByteBuffer& frame) { broken_ = broken_ || !stream_.write(frame); }

@@ -14,44 +14,45 @@
 #include <variant>
 
 #include "absl/status/statusor.h"
-#include "quantd/v1/quantize.pb.h"
 #include "server/rpc/call.h"
-#include "server/rpc/convert.h"
 #include "server/rpc/frame_stream.h"
-#include "server/scheduler/buffer.h"
+#include "server/rpc/operation.h"
 
 namespace quantd::rpc {
 
 // A tensor between its header and its trailer.
 struct StreamedTensor {
-  StreamedTensor(std::string name, absl::StatusOr<TensorToQuantize> accepted)
+  StreamedTensor(std::string name, AcceptedOperation accepted)
       : name(std::move(name)), accepted(std::move(accepted)) {}
 
+  // If its operation has state: the memory for that and for its slabs, and a budget of the slabs' share. Such
+  // an operation must not lend its output to gRPC, which could keep it longer than the tensor lives.
+  Reservation reservation;
+  std::optional<MemoryBudget> own_budget;
+
   std::string name;
-  absl::StatusOr<TensorToQuantize> accepted;
+  AcceptedOperation accepted;
   // Set by the writer once no later slab can change the outcome, so that the reader can skip the rest.
   std::atomic<bool> settled = false;
 };
 
-// Some whole block rows of a tensor, with the memory to quantize them.
-struct Slab {
-  int64_t first_row = 0;
-  std::optional<Buffer> input;
-  std::shared_ptr<Buffer> output;  // gRPC holds it until the bytes have left.
-  QuantizeJob job;
-  std::future<absl::Status> done;
+struct SubmittedSlab {
+  std::unique_ptr<Slab> slab;
+  absl::Status prepared;
+  std::future<absl::Status> done;  // Valid if it has a job.
 };
 
-// Sends results in order from a thread of its own, as their slabs finish, so that receiving, quantizing and
+// Sends results in order from a thread of its own, as their slabs finish, so that receiving, computing and
 // sending overlap. One thread calls Begin, any number of Add, and End, for each tensor.
-class ResultWriter {
+class ResultWriter final : private ResultSink {
  public:
   ResultWriter(const Call& call, const FrameStream& stream);
-  ~ResultWriter();
+  ~ResultWriter() override;
 
   // Each waits while the stream's window is full, which holds back a client that does not read its results.
-  void Begin(std::shared_ptr<StreamedTensor> tensor);
-  void Add(std::unique_ptr<Slab> submitted);
+  // `bytes` is the memory that the step holds.
+  void Begin(std::shared_ptr<StreamedTensor> tensor, int64_t bytes);
+  void Add(SubmittedSlab submitted, int64_t bytes);
   // An error in the input outranks any in the values, which it may have caused.
   void End(absl::Status input_status);
 
@@ -59,7 +60,7 @@ class ResultWriter {
   bool Finish();
 
  private:
-  using Step = std::variant<std::shared_ptr<StreamedTensor>, std::unique_ptr<Slab>, absl::Status>;
+  using Step = std::variant<std::shared_ptr<StreamedTensor>, SubmittedSlab, absl::Status>;
   struct Queued {
     Step step;
     int64_t bytes = 0;
@@ -69,9 +70,13 @@ class ResultWriter {
   void Run();
 
   void Send(std::shared_ptr<StreamedTensor> tensor);
-  void Send(std::unique_ptr<Slab> slab);
+  void Send(SubmittedSlab submitted);
   void Send(const absl::Status& input_status);
-  void SendPart(const Slab& slab, size_t index);
+
+  void Add(const PartRuns& runs) override;
+  void Add(v1::Histogram histogram) override;
+  void Add(const v1::ErrorStatistics& statistics) override;
+  void FlushHistograms();
   void Write(const grpc::ByteBuffer& frame);
 
   const Call& call_;
@@ -88,7 +93,9 @@ class ResultWriter {
   // Used by the writing thread alone.
   std::shared_ptr<StreamedTensor> tensor_;
   absl::Status value_status_;
-  uint32_t crc_ = 0;
+  v1::ResultTrailer trailer_;
+  v1::HistogramBatch histograms_;
+  int64_t histogram_bytes_ = 0;
   bool broken_ = false;
 
   std::thread thread_;

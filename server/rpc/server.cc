@@ -12,8 +12,8 @@
 #include "server/rpc/convert.h"
 #include "server/rpc/describe.h"
 #include "server/rpc/plan.h"
-#include "server/rpc/quantize_stream.h"
-#include "server/rpc/quantize_unary.h"
+#include "server/rpc/tensor_stream.h"
+#include "server/rpc/tensor_unary.h"
 
 namespace quantd::rpc {
 namespace {
@@ -30,6 +30,8 @@ class Service final : public v1::QuantdService::Service {
  public:
   explicit Service(const Resources& resources) : resources_(resources) {
     ServeRaw("QuantizeStream", rpc::QuantizeStream);
+    ServeRaw("DequantizeStream", rpc::DequantizeStream);
+    ServeRaw("MeasureStream", rpc::MeasureStream);
     ServeRaw("PlanCheckpointStream",
              [](const Call&, const FrameStream& stream) { return rpc::PlanCheckpointStream(stream); });
   }
@@ -38,6 +40,24 @@ class Service final : public v1::QuantdService::Service {
                         v1::QuantizeResponse* response) override {
     return Serve("Quantize", *context, *request,
                  [&](const Call& call) { return rpc::Quantize(call, *request, *response); });
+  }
+
+  grpc::Status Dequantize(grpc::ServerContext* context, const v1::DequantizeRequest* request,
+                          v1::DequantizeResponse* response) override {
+    return Serve("Dequantize", *context, *request,
+                 [&](const Call& call) { return rpc::Dequantize(call, *request, *response); });
+  }
+
+  grpc::Status Measure(grpc::ServerContext* context, const v1::MeasureRequest* request,
+                       v1::MeasureResponse* response) override {
+    return Serve("Measure", *context, *request,
+                 [&](const Call& call) { return rpc::Measure(call, *request, *response); });
+  }
+
+  grpc::Status GetLayout(grpc::ServerContext* context, const v1::GetLayoutRequest* request,
+                         v1::GetLayoutResponse* response) override {
+    return Serve("GetLayout", *context, *request,
+                 [&](const Call&) { return rpc::GetLayout(*request, *response); });
   }
 
   grpc::Status PlanCheckpoint(grpc::ServerContext* context, const v1::PlanCheckpointRequest* request,

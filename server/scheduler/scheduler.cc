@@ -8,6 +8,8 @@
 #include <mutex>
 #include <thread>
 
+#include "kernels/base/errors.h"
+
 namespace quantd {
 namespace {
 
@@ -17,8 +19,43 @@ double SecondsBetween(Clock::time_point start, Clock::time_point end) {
   return std::chrono::duration<double>(end - start).count();
 }
 
+int64_t BytesRead(const QuantizeJob* job) { return job->layout.input_bytes(); }
+int64_t BytesRead(const DequantizeJob* job) { return job->layout.output_bytes(); }
+int64_t BytesRead(const MeasureJob* job) { return job->input_bytes(); }
+
+// A batch's jobs, sorted by kind, since a backend takes one kind in a call.
+class SortedJobs {
+ public:
+  void Add(QuantizeJob* job) {
+    quantize_.push_back(job);
+    output_bytes_ += job->layout.output_bytes();
+  }
+  void Add(DequantizeJob* job) {
+    dequantize_.push_back(job);
+    output_bytes_ += job->output_bytes();
+  }
+  void Add(MeasureJob* job) {
+    measure_.push_back(job);
+    output_bytes_ += 2 * job->ranges() * int64_t{sizeof(float)};
+  }
+
+  int64_t output_bytes() const { return output_bytes_; }
+
+  absl::Status RunOn(Backend& backend) const {
+    if (!measure_.empty()) QUANTD_RETURN_IF_ERROR(backend.Measure(measure_));
+    if (!dequantize_.empty()) QUANTD_RETURN_IF_ERROR(backend.Dequantize(dequantize_));
+    return quantize_.empty() ? absl::OkStatus() : backend.Quantize(quantize_);
+  }
+
+ private:
+  std::vector<QuantizeJob*> quantize_;
+  std::vector<DequantizeJob*> dequantize_;
+  std::vector<MeasureJob*> measure_;
+  int64_t output_bytes_ = 0;
+};
+
 struct Submission {
-  std::vector<QuantizeJob*> jobs;
+  std::vector<AnyJob> jobs;
   int64_t input_bytes = 0;
   Clock::time_point queued_at = Clock::now();
   std::promise<absl::Status> done;
@@ -71,23 +108,21 @@ class Scheduler::Worker {
 
   void Run(std::vector<Submission>& batch) {
     const Clock::time_point start = Clock::now();
-    std::vector<QuantizeJob*> jobs;
+    SortedJobs jobs;
     std::vector<double> queue_seconds;
     int64_t input_bytes = 0;
     for (const Submission& submission : batch) {
-      jobs.insert(jobs.end(), submission.jobs.begin(), submission.jobs.end());
+      for (const AnyJob& job : submission.jobs) std::visit([&](auto* each) { jobs.Add(each); }, job);
       queue_seconds.push_back(SecondsBetween(submission.queued_at, start));
       input_bytes += submission.input_bytes;
     }
-    int64_t output_bytes = 0;
-    for (const QuantizeJob* job : jobs) output_bytes += job->layout.output_bytes();
 
-    const absl::Status status = backend_->Quantize(jobs);
+    const absl::Status status = jobs.RunOn(*backend_);
 
     outstanding_bytes_ -= input_bytes;
     if (options_.on_batch) {
-      options_.on_batch(
-          {device(), status, input_bytes, output_bytes, queue_seconds, SecondsBetween(start, Clock::now())});
+      options_.on_batch({device(), status, input_bytes, jobs.output_bytes(), queue_seconds,
+                         SecondsBetween(start, Clock::now())});
     }
     for (Submission& submission : batch) submission.done.set_value(status);
   }
@@ -111,9 +146,11 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Backend>> backends, Options opt
 
 Scheduler::~Scheduler() = default;
 
-std::future<absl::Status> Scheduler::Submit(std::vector<QuantizeJob*> jobs) {
+std::future<absl::Status> Scheduler::Submit(std::vector<AnyJob> jobs) {
   Submission submission{.jobs = std::move(jobs)};
-  for (const QuantizeJob* job : submission.jobs) submission.input_bytes += job->layout.input_bytes();
+  for (const AnyJob& job : submission.jobs) {
+    submission.input_bytes += std::visit([](const auto* each) { return BytesRead(each); }, job);
+  }
   std::future<absl::Status> done = submission.done.get_future();
   (*std::ranges::min_element(workers_, {}, &Worker::outstanding_bytes))->Enqueue(std::move(submission));
   return done;

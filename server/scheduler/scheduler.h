@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -12,7 +13,9 @@
 
 namespace quantd {
 
-// What one call to a backend did.
+using AnyJob = std::variant<QuantizeJob*, DequantizeJob*, MeasureJob*>;
+
+// What one batch did.
 struct BatchReport {
   const DeviceInfo& device;
   const absl::Status& status;
@@ -39,8 +42,9 @@ class Scheduler {
   // Finishes what is queued.
   ~Scheduler();
 
-  // The jobs and their memory must live until the future is ready. An error means that the device failed.
-  std::future<absl::Status> Submit(std::vector<QuantizeJob*> jobs);
+  // The jobs and their memory must live until the future is ready. They run in any order. An error means
+  // that the device failed.
+  std::future<absl::Status> Submit(std::vector<AnyJob> jobs);
 
   size_t device_count() const { return workers_.size(); }
   const DeviceInfo& device(size_t index) const;

@@ -1,3 +1,4 @@
+// The calls that stream tensors. They share one framing.
 #pragma once
 
 #include "absl/status/status.h"
@@ -7,5 +8,7 @@
 namespace quantd::rpc {
 
 absl::Status QuantizeStream(const Call& call, const FrameStream& stream);
+absl::Status DequantizeStream(const Call& call, const FrameStream& stream);
+absl::Status MeasureStream(const Call& call, const FrameStream& stream);
 
 }  // namespace quantd::rpc

@@ -1,0 +1,154 @@
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "kernels/base/errors.h"
+#include "kernels/format/histogram.h"
+#include "server/rpc/operation.h"
+
+namespace quantd::rpc {
+namespace {
+
+static_assert(static_cast<int>(Axis::kTensor) + 1 == v1::AXIS_TENSOR &&
+              static_cast<int>(Axis::kColumn) + 1 == v1::Axis_MAX);
+
+constexpr int64_t kFloatBytes = sizeof(float);
+
+MeasureJob JobFor(const InputMatrix& input, Axis axis, int64_t rows) {
+  return {input.dtype(), rows, input.columns(), axis};
+}
+
+std::vector<Part> RangeParts(int64_t count) {
+  const auto part = [count](std::string_view name) {
+    return Part{.name = name, .dtype = DType::kF32, .shape = {count}, .plane_bytes = count * kFloatBytes};
+  };
+  return {part("low"), part("high")};
+}
+
+void SendRanges(int64_t first, int64_t count, const float* low, const float* high, ResultSink& sink) {
+  sink.Add(PartRuns{0, first * kFloatBytes, count * kFloatBytes, reinterpret_cast<const std::byte*>(low)});
+  sink.Add(PartRuns{1, first * kFloatBytes, count * kFloatBytes, reinterpret_cast<const std::byte*>(high)});
+}
+
+void SendAndEmpty(int64_t index, Histogram& histogram, ResultSink& sink) {
+  v1::Histogram proto;
+  proto.set_index(index);
+  for (const Histogram::Bin& bin : histogram.Take()) {
+    proto.add_bins(bin.bits);
+    proto.add_counts(bin.count);
+  }
+  sink.Add(std::move(proto));
+}
+
+// A row's results leave with its slab. Those of the tensor or of columns gather until the end.
+class MeasureOperation final : public Operation {
+ public:
+  MeasureOperation(const InputMatrix& input, Axis axis, std::optional<int> mantissa_bits)
+      : Operation(input, "", RangeParts(JobFor(input, axis, input.rows()).ranges())),
+        axis_(axis),
+        mantissa_bits_(mantissa_bits) {}
+
+  SlabBytes BytesFor(int64_t rows) const override {
+    return {input().WireBytes(rows), input().DecodedBytes(rows),
+            2 * kFloatBytes * JobFor(input(), axis_, rows).ranges()};
+  }
+
+  int64_t state_bytes() const override {
+    if (axis_ != Axis::kColumn && !mantissa_bits_) return 0;
+    const int64_t each = 2 * kFloatBytes + (mantissa_bits_ ? Histogram::Bytes(*mantissa_bits_) : 0);
+    return std::min(OpenRanges(), kMaxTensorBytes / each) * each;
+  }
+
+  std::string ExplainMemory() const override {
+    if (axis_ != Axis::kColumn || !mantissa_bits_) return Operation::ExplainMemory();
+    return "the histograms of its columns are too large; ask for fewer mantissa bits, or send fewer columns";
+  }
+
+  absl::StatusOr<std::optional<AnyJob>> Prepare(Slab& slab, Scheduler& scheduler) const override {
+    const absl::StatusOr<const std::byte*> values =
+        input().Values(slab.rows, slab.wire, slab.scratch->bytes().data(), {slab.first_row}, scheduler);
+    if (!values.ok()) return values.status();
+    MeasureJob& job = slab.job.emplace<MeasureJob>(JobFor(input(), axis_, slab.rows));
+    job.input = *values;
+    job.low = reinterpret_cast<float*>(slab.output->bytes().data());
+    job.high = job.low + job.ranges();
+    return AnyJob(&job);
+  }
+
+  absl::Status Deliver(Slab& slab, ResultSink& sink) override {
+    const MeasureJob& job = std::get<MeasureJob>(slab.job);
+    if (job.non_finite)
+      return ExplainNonFinite(job.dtype, job.rows, job.columns, job.input, {slab.first_row});
+    if (axis_ == Axis::kRow) {
+      SendRanges(slab.first_row, job.rows, job.low, job.high, sink);
+    } else {
+      MergeRanges(job);
+    }
+    if (mantissa_bits_) Count(job, slab.first_row, *mantissa_bits_, sink);
+    return absl::OkStatus();
+  }
+
+  absl::Status Close(ResultSink& sink) override {
+    if (axis_ == Axis::kRow) return absl::OkStatus();
+    SendRanges(0, std::ssize(low_), low_.data(), high_.data(), sink);
+    for (int64_t i = 0; i < std::ssize(histograms_); ++i) SendAndEmpty(i, histograms_[i], sink);
+    return absl::OkStatus();
+  }
+
+ private:
+  // How many are being gathered at a time.
+  int64_t OpenRanges() const { return axis_ == Axis::kColumn ? input().columns() : 1; }
+
+  void MergeRanges(const MeasureJob& job) {
+    low_.resize(job.ranges(), INFINITY);
+    high_.resize(job.ranges(), -INFINITY);
+    for (int64_t i = 0; i < job.ranges(); ++i) {
+      low_[i] = std::min(low_[i], job.low[i], IsBelow);
+      high_[i] = std::max(high_[i], job.high[i], IsBelow);
+    }
+  }
+
+  void Count(const MeasureJob& job, int64_t first_row, int mantissa_bits, ResultSink& sink) {
+    if (histograms_.empty()) histograms_.assign(OpenRanges(), Histogram(mantissa_bits));
+    for (int64_t row = 0; row < job.rows; ++row) {
+      for (int64_t column = 0; column < job.columns; ++column) {
+        histograms_[axis_ == Axis::kColumn ? column : 0].Add(
+            LoadFloat(job.dtype, job.input, row * job.columns + column));
+      }
+      if (axis_ == Axis::kRow) SendAndEmpty(first_row + row, histograms_[0], sink);
+    }
+  }
+
+  const Axis axis_;
+  const std::optional<int> mantissa_bits_;
+
+  std::vector<float> low_;
+  std::vector<float> high_;
+  std::vector<Histogram> histograms_;
+};
+
+}  // namespace
+
+AcceptedOperation Accept(const v1::MeasureHeader& header) {
+  const absl::StatusOr<InputMatrix> input = InputMatrix::Create(header.tensor(), header.form());
+  if (!input.ok()) return input.status();
+  if (input->rows() == 0) {
+    return Error(Reason::kInvalidShape,
+                 absl::StrFormat("shape [0, %d] has no values, so it has no range", input->columns()));
+  }
+  if (header.axis() == v1::AXIS_UNSPECIFIED || !v1::Axis_IsValid(header.axis())) {
+    return Error(
+        header.axis() == v1::AXIS_UNSPECIFIED ? Reason::kMissingField : Reason::kInvalidField,
+        absl::StrFormat("axis is %d; it must be AXIS_TENSOR, AXIS_ROW or AXIS_COLUMN", header.axis()));
+  }
+  const int bits = header.histogram_mantissa_bits();
+  if (bits < 0 || bits > Histogram::kMaxMantissaBits) {
+    return Error(Reason::kInvalidField,
+                 absl::StrFormat("histogram_mantissa_bits is %d; it must be from 0 to %d", bits,
+                                 Histogram::kMaxMantissaBits));
+  }
+  return std::make_unique<MeasureOperation>(
+      *input, static_cast<Axis>(header.axis() - 1),
+      header.has_histogram_mantissa_bits() ? std::optional(bits) : std::nullopt);
+}
+
+}  // namespace quantd::rpc

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+#include "kernels/base/errors.h"
+#include "server/rpc/convert.h"
+#include "server/rpc/given_values.h"
+#include "server/rpc/operation.h"
+#include "server/rpc/scheme_proto.h"
+#include "server/rpc/shard.h"
+
+namespace quantd::rpc {
+namespace {
+
+// Each run of a transposed part costs its receiver a copy or a write of its own.
+constexpr int64_t kUsefulRunBytes = 512;
+constexpr int64_t kCacheLineBytes = 64;
+
+v1::ErrorStatistics ToStatistics(const ErrorSums& sums, int64_t values) {
+  const auto count = static_cast<double>(std::max<int64_t>(values, 1));
+  v1::ErrorStatistics statistics;
+  statistics.set_sqnr_db(sums.noise == 0 ? std::numeric_limits<double>::infinity()
+                                         : 10 * std::log10(sums.signal / sums.noise));
+  statistics.set_rmse(std::sqrt(sums.noise / count));
+  statistics.set_largest_error(sums.largest_error);
+  statistics.set_clipped_share(static_cast<double>(sums.clipped) / count);
+  statistics.set_flushed_share(static_cast<double>(sums.flushed) / count);
+  return statistics;
+}
+
+class QuantizeOperation final : public Operation {
+ public:
+  QuantizeOperation(InputMatrix input, const AppliedScheme& scheme, GivenValues given, Origin origin,
+                    bool wants_errors)
+      : Operation(std::move(input), scheme.preset,
+                  {scheme.layout.parts().begin(), scheme.layout.parts().end()}),
+        layout_(scheme.layout),
+        given_(std::move(given)),
+        origin_(origin),
+        wants_errors_(wants_errors) {}
+
+  SlabBytes BytesFor(int64_t rows) const override {
+    return {input().WireBytes(rows), RangeBytes() + input().DecodedBytes(rows),
+            layout_.WithRows(rows).output_bytes()};
+  }
+
+  bool needs_whole_tensor() const override { return MustMeasure() || !layout_.CanBeCut(); }
+
+  std::string ExplainMemory() const override {
+    if (!layout_.CanBeCut()) return "HQQ needs the whole tensor; use another scheme, or a larger budget";
+    if (MustMeasure())
+      return "without a range the scheme needs the whole tensor; Measure it first and set range";
+    return Operation::ExplainMemory();
+  }
+
+  absl::StatusOr<std::optional<AnyJob>> Prepare(Slab& slab, Scheduler& scheduler) const override {
+    std::byte* scratch = slab.scratch->bytes().data();
+    const absl::StatusOr<const std::byte*> values =
+        input().Values(slab.rows, slab.wire, scratch + RangeBytes(), OriginOf(slab), scheduler);
+    if (!values.ok()) return values.status();
+    QuantizeJob& job =
+        slab.job.emplace<QuantizeJob>(QuantizeJob{.layout = layout_.WithRows(slab.rows),
+                                                  .input = *values,
+                                                  .given = given_.From(layout_, slab.first_row),
+                                                  .wants_errors = wants_errors_});
+    job.PlacePartsAt(slab.output->bytes().data());
+    if (MustMeasure())
+      QUANTD_RETURN_IF_ERROR(MeasureRange(job, reinterpret_cast<float*>(scratch), scheduler));
+    return AnyJob(&job);
+  }
+
+  absl::Status Deliver(Slab& slab, ResultSink& sink) override {
+    const QuantizeJob& job = std::get<QuantizeJob>(slab.job);
+    absl::Status fault = ExplainFaults(job.faults, job.layout, job.input, OriginOf(slab));
+    if (job.faults.non_finite) return fault;
+    // After an overflow the later slabs still run, since a NaN in one of them is the error to report.
+    overflow_.Update(fault);
+    if (!overflow_.ok()) return absl::OkStatus();
+
+    errors_.Merge(job.errors);
+    slab.ReleaseInput();
+    for (size_t i = 0; i < parts().size(); ++i) {
+      if (parts()[i].shared_by_all_rows() && slab.first_row > 0) continue;
+      sink.Add(PartRuns{i, parts()[i].OffsetOfRow(slab.first_row), job.layout.parts()[i].plane_bytes,
+                        job.parts[i], slab.output});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Close(ResultSink& sink) override {
+    if (overflow_.ok() && wants_errors_) sink.Add(ToStatistics(errors_, layout_.rows() * layout_.columns()));
+    return overflow_;
+  }
+
+ private:
+  int64_t row_multiple() const override { return layout_.row_multiple(); }
+
+  int64_t preferred_rows() const override {
+    const Part& data = parts()[Layout::kData];
+    return data.planes > 1 ? kUsefulRunBytes / data.record_bytes : 1;
+  }
+
+  bool MustMeasure() const { return layout_.NeedsRange() && !given_.has_range(); }
+  Origin OriginOf(const Slab& slab) const { return {origin_.row + slab.first_row, origin_.column}; }
+
+  // The room for a measured range, at the start of the scratch.
+  int64_t RangeBytes() const {
+    if (!MustMeasure()) return 0;
+    const int64_t bytes = 2 * MeasureJob::ForRangeOf(layout_, nullptr).ranges() * int64_t{sizeof(float)};
+    return CeilDiv(bytes, kCacheLineBytes) * kCacheLineBytes;
+  }
+
+  absl::Status MeasureRange(QuantizeJob& job, float* room, Scheduler& scheduler) const {
+    MeasureJob measure = MeasureJob::ForRangeOf(job.layout, job.input);
+    job.given.low = measure.low = room;
+    job.given.high = measure.high = room + measure.ranges();
+    QUANTD_RETURN_IF_ERROR(scheduler.Submit({&measure}).get());
+    return ExplainFaults({.non_finite = measure.non_finite}, job.layout, job.input, origin_);
+  }
+
+  const Layout layout_;
+  const GivenValues given_;
+  const Origin origin_;
+  const bool wants_errors_;
+
+  absl::Status overflow_;
+  ErrorSums errors_;
+};
+
+absl::StatusOr<Origin> OriginOf(const v1::QuantizeHeader& header) {
+  if (!header.has_shard()) return Origin{};
+  v1::TensorSpec full = header.tensor();
+  *full.mutable_shape() = header.shard().full_shape();
+  const absl::StatusOr<AppliedScheme> scheme = ApplyScheme(header.scheme(), full);
+  if (!scheme.ok()) return WithContext("the shard's full tensor", scheme.status());
+  const auto span = [](const auto& field) { return std::span<const int64_t>(field.data(), field.size()); };
+  return PlaceShard(scheme->layout, span(header.tensor().shape()), span(header.shard().offset()),
+                    header.has_range());
+}
+
+}  // namespace
+
+AcceptedOperation Accept(const v1::QuantizeHeader& header) {
+  // First, since a misaligned shard's own shape may not suit the scheme, and the alignment is the better
+  // advice.
+  const absl::StatusOr<Origin> origin = OriginOf(header);
+  if (!origin.ok()) return origin.status();
+  const absl::StatusOr<AppliedScheme> scheme = ApplyScheme(header.scheme(), header.tensor());
+  if (!scheme.ok()) return scheme.status();
+  absl::StatusOr<InputMatrix> input = InputMatrix::Create(header.tensor(), header.form());
+  if (!input.ok()) return input.status();
+  absl::StatusOr<GivenValues> given = GivenValues::Create(header, scheme->layout);
+  if (!given.ok()) return given.status();
+  return std::make_unique<QuantizeOperation>(*std::move(input), *scheme, *std::move(given), *origin,
+                                             header.statistics());
+}
+
+}  // namespace quantd::rpc

@@ -1,0 +1,23 @@
+// Schemes on the wire, by name or field by field.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "kernels/format/layout.h"
+#include "kernels/format/presets.h"
+#include "quantd/v1/scheme.pb.h"
+
+namespace quantd::rpc {
+
+// A scheme that is spelled out gives a preset without a name.
+absl::StatusOr<Preset> ResolveScheme(const v1::Scheme& scheme);
+
+struct AppliedScheme {
+  std::string preset;
+  Layout layout;
+};
+absl::StatusOr<AppliedScheme> ApplyScheme(const v1::Scheme& scheme, const v1::TensorSpec& tensor);
+
+v1::SchemeFields ToProto(const Scheme& scheme);
+v1::Axis ToProto(RangeNeed need);
+
+}  // namespace quantd::rpc

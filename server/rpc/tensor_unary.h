@@ -1,0 +1,16 @@
+// The calls that take and return whole tensors in one message.
+#pragma once
+
+#include "absl/status/status.h"
+#include "quantd/v1/measure.pb.h"
+#include "quantd/v1/quantize.pb.h"
+#include "server/rpc/call.h"
+
+namespace quantd::rpc {
+
+absl::Status Quantize(const Call& call, const v1::QuantizeRequest& request, v1::QuantizeResponse& response);
+absl::Status Dequantize(const Call& call, const v1::DequantizeRequest& request,
+                        v1::DequantizeResponse& response);
+absl::Status Measure(const Call& call, const v1::MeasureRequest& request, v1::MeasureResponse& response);
+
+}  // namespace quantd::rpc
