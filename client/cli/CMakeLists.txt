@@ -6,20 +6,25 @@ add_library(quantd_client_files
   file.cc
   json.cc
   native_format.cc
+  native_restore.cc
   part_writer.cc
   safetensors.cc
+  shard_index.cc
   staged_output.cc)
 target_link_libraries(quantd_client_files
-  PUBLIC quantd_client Threads::Threads
-  PRIVATE absl::btree absl::flat_hash_set nlohmann_json::nlohmann_json)
+  PUBLIC quantd_client absl::btree Threads::Threads
+  PRIVATE absl::flat_hash_set nlohmann_json::nlohmann_json)
 
 add_executable(quantctl
   arguments.cc
   console.cc
+  dequantize_command.cc
+  error_report.cc
   main.cc
   private_server.cc
   progress.cc
   quantize_command.cc
+  range_pass.cc
   server_commands.cc
   server_link.cc
   transfer.cc)

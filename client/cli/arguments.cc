@@ -37,9 +37,10 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
   app.set_version_flag("--version", "quantctl " QUANTD_VERSION);
   app.require_subcommand(0, 1);
   CLI::App* quantize = app.add_subcommand("quantize", "Quantize a .safetensors file or a model folder");
+  CLI::App* dequantize = app.add_subcommand("dequantize", "Turn native output back into floats");
   CLI::App* schemes = app.add_subcommand("schemes", "List the schemes");
   CLI::App* info = app.add_subcommand("info", "Show the server's version, devices and memory");
-  for (CLI::App* level : {&app, quantize, schemes, info}) {
+  for (CLI::App* level : {&app, quantize, dequantize, schemes, info}) {
     level
         ->add_option("--server", arguments.server,
                      "HOST:PORT or unix:PATH; without it, a private quantd starts")
@@ -47,15 +48,18 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
         ->check(CheckAddress);
   }
 
-  quantize->add_option("IN", arguments.input, "A .safetensors file or a Hugging Face model folder")
-      ->type_name("PATH")
-      ->required()
-      ->check(CheckNotEmpty);
-  quantize
-      ->add_option("OUT", arguments.output, "A file; or a folder, if IN is one and OUT is no .safetensors")
-      ->type_name("PATH")
-      ->required()
-      ->check(CheckNotEmpty);
+  for (CLI::App* command : {quantize, dequantize}) {
+    command->add_option("IN", arguments.input, "A .safetensors file or a Hugging Face model folder")
+        ->type_name("PATH")
+        ->required()
+        ->check(CheckNotEmpty);
+    command
+        ->add_option("OUT", arguments.output, "A file; or a folder, if IN is one and OUT is no .safetensors")
+        ->type_name("PATH")
+        ->required()
+        ->check(CheckNotEmpty);
+    command->add_flag("--overwrite", arguments.overwrite, "Replace OUT once the new output is complete");
+  }
   quantize->add_option("--scheme", arguments.scheme, "A name from `quantctl schemes`, such as int4wo-128")
       ->type_name("NAME")
       ->required()
@@ -63,7 +67,7 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
   quantize->add_option("--format", format, "native: the default for a file, and required for a folder")
       ->type_name("FORMAT")
       ->check(CheckFormat);
-  quantize->add_flag("--overwrite", arguments.overwrite, "Replace OUT once the new output is complete");
+  quantize->add_flag("--stats", arguments.statistics, "List the layers with the largest error");
 
   try {
     app.parse(argc, argv);
@@ -73,7 +77,8 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
     return BadUsage(error.what());
   }
 
-  if (app.get_subcommands().empty()) return BadUsage("give a command: quantize, schemes or info");
+  if (app.get_subcommands().empty()) return BadUsage("give a command: quantize, dequantize, schemes or info");
+  if (dequantize->parsed()) arguments.command = Command::kDequantize;
   if (schemes->parsed()) arguments.command = Command::kSchemes;
   if (quantize->parsed()) {
     arguments.command = Command::kQuantize;

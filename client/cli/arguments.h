@@ -10,7 +10,7 @@ inline constexpr int kExitDone = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitBadUsage = 2;
 
-enum class Command : uint8_t { kQuantize, kSchemes, kInfo };
+enum class Command : uint8_t { kQuantize, kDequantize, kSchemes, kInfo };
 
 struct Arguments {
   Command command = Command::kInfo;
@@ -20,6 +20,7 @@ struct Arguments {
   std::string output;
   std::string scheme;
   bool overwrite = false;
+  bool statistics = false;
 };
 
 // The arguments; or an exit status, after it has printed the help, the version or a usage error.

@@ -33,6 +33,8 @@ absl::Status Run(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::kQuantize:
       return RunQuantize(arguments);
+    case Command::kDequantize:
+      return RunDequantize(arguments);
     case Command::kSchemes:
       return RunSchemes(arguments);
     case Command::kInfo:

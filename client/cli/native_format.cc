@@ -1,13 +1,11 @@
 #include "client/cli/native_format.h"
 
 #include <span>
-#include <string_view>
 
-#include "absl/container/btree_map.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/json.h"
+#include "client/cli/shard_index.h"
 #include "client/cpp/errors.h"
 #include "client/cpp/status_macros.h"
 #include "client/cpp/tensor_spec.h"
@@ -15,10 +13,6 @@
 
 namespace quantd::client {
 namespace {
-
-constexpr const char* kVersionKey = "quantd.format_version";
-constexpr const char* kVersion = "1";
-constexpr const char* kTensorsKey = "quantd.tensors";
 
 struct PlannedTensor {
   const File* file;
@@ -31,7 +25,7 @@ Metadata NativeMetadata(std::span<const Shard> shards, std::span<const PlannedTe
   Metadata metadata;
   for (const Shard& shard : shards)
     metadata.insert(shard.header.metadata.begin(), shard.header.metadata.end());
-  std::string& entries = metadata[kTensorsKey] = "{";
+  std::string& entries = metadata[kNativeTensorsKey] = "{";
   for (const auto& [file, stored, plan] : tensors) {
     if (!plan->has_scheme()) continue;
     absl::StrAppendFormat(&entries, R"(%s%s:{"scheme":%s,"dtype":"%s","shape":[%s]})",
@@ -40,7 +34,7 @@ Metadata NativeMetadata(std::span<const Shard> shards, std::span<const PlannedTe
                           absl::StrJoin(stored->spec.shape(), ","));
   }
   entries += '}';
-  metadata[kVersionKey] = kVersion;
+  metadata[kNativeVersionKey] = kNativeVersion;
   return metadata;
 }
 
@@ -62,33 +56,13 @@ class NativeStager {
     const std::string name = shards.front().file.path().filename();
     QUANTD_ASSIGN(const std::vector<PlannedTensor> tensors, PairWithPlan(shards));
     QUANTD_ASSIGN(const File* file, output_.Add(name));
-    const std::vector<const v1::TensorSpec*> specs = OutputSpecs(tensors);
-    for (const v1::TensorSpec* spec : specs) {
-      if (files_by_tensor_.emplace(spec->name(), file).second) continue;
-      return FileError(file->path(), absl::StrFormat("it would hold tensor %s twice", Quote(spec->name())));
-    }
-
-    const absl::StatusOr<SafetensorsLayout> layout =
-        LayOutSafetensors(specs, NativeMetadata(shards, tensors));
-    if (!layout.ok()) return WithContext(file->path().string(), layout.status());
-    QUANTD_TRY(file->Reserve(layout->file_bytes));
-    QUANTD_TRY(file->WriteText(layout->head));
-    data_bytes_ += layout->file_bytes - std::ssize(layout->head);
-    AddTasks(tensors, *file, layout->offsets);
+    QUANTD_ASSIGN(const std::vector<int64_t> offsets,
+                  index_.StartShard(*file, OutputSpecs(tensors), NativeMetadata(shards, tensors)));
+    AddTasks(tensors, *file, offsets);
     return absl::OkStatus();
   }
 
-  absl::Status StageIndex(const std::string& name) {
-    std::string text =
-        absl::StrFormat("{\n  \"metadata\": {\"total_size\": %d},\n  \"weight_map\": {", data_bytes_);
-    for (const auto& [tensor, file] : files_by_tensor_) {
-      absl::StrAppend(&text, text.back() == '{' ? "\n    " : ",\n    ", JsonString(tensor), ": ",
-                      JsonString(file->path().filename().native()));
-    }
-    text += "\n  }\n}\n";
-    QUANTD_ASSIGN(const File* index, output_.Add(name));
-    return index->WriteText(text);
-  }
+  absl::Status StageIndex(const std::string& name) const { return index_.Stage(name, output_); }
 
   Tasks TakeTasks() { return std::move(tasks_); }
 
@@ -124,8 +98,7 @@ class NativeStager {
   const v1::PlanCheckpointResponse& plan_;
   StagedOutput& output_;
   int next_plan_ = 0;
-  absl::btree_map<std::string_view, const File*> files_by_tensor_;
-  int64_t data_bytes_ = 0;
+  ShardIndex index_;
   Tasks tasks_;
 };
 
@@ -133,7 +106,7 @@ class NativeStager {
 
 absl::Status CheckNotNative(const Checkpoint& checkpoint) {
   for (const Shard& shard : checkpoint.shards) {
-    if (!shard.header.metadata.contains(kVersionKey)) continue;
+    if (!shard.header.metadata.contains(kNativeVersionKey)) continue;
     return FileError(shard.file.path(),
                      "it is already quantized, in the native format; start from the original");
   }

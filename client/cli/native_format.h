@@ -9,6 +9,10 @@
 
 namespace quantd::client {
 
+inline constexpr const char* kNativeVersionKey = "quantd.format_version";
+inline constexpr const char* kNativeVersion = "1";
+inline constexpr const char* kNativeTensorsKey = "quantd.tensors";
+
 // Quantizing a quantized checkpoint again would quantize its scales.
 absl::Status CheckNotNative(const Checkpoint& checkpoint);
 

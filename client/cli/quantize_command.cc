@@ -10,6 +10,7 @@
 #include "client/cli/console.h"
 #include "client/cli/destination.h"
 #include "client/cli/native_format.h"
+#include "client/cli/progress.h"
 #include "client/cli/server_link.h"
 #include "client/cli/staged_output.h"
 #include "client/cli/transfer.h"
@@ -82,24 +83,18 @@ absl::Status PresentPlan(const Checkpoint& checkpoint, const v1::PlanCheckpointR
   return presets.empty() ? NothingSelected(checkpoint, plan) : absl::OkStatus();
 }
 
-absl::Status StageSideFiles(const SideFiles& side_files, StagedOutput& output, Tasks& tasks) {
-  for (const File& file : side_files.small) {
-    QUANTD_ASSIGN(const File* copy, output.Add(file.path().filename()));
-    tasks.copy.push_back({.input = &file, .bytes = file.size(), .output = copy});
-  }
-  if (!side_files.others.empty()) PrintLine("Omitted: " + absl::StrJoin(side_files.others, ", "));
-  return absl::OkStatus();
-}
-
 absl::Status WriteOutput(const Client& client, const Checkpoint& checkpoint, const SideFiles& side_files,
-                         const v1::PlanCheckpointResponse& plan, const Destination& destination) {
+                         const v1::PlanCheckpointResponse& plan, const Destination& destination,
+                         bool statistics) {
   StagedOutput output(destination);
   QUANTD_ASSIGN(Tasks tasks, StageNativeFiles(checkpoint, plan, destination.is_folder, output));
   QUANTD_TRY(StageSideFiles(side_files, output, tasks));
-  ProgressBar progress(InputBytes(tasks));
-  QUANTD_TRY(RunTasks(tasks, client, progress));
+  tasks.statistics = statistics;
+  QUANTD_ASSIGN(std::vector<LayerError> errors, RunTasks(tasks, client));
   for (const Shard& shard : checkpoint.shards) QUANTD_TRY(shard.file.CheckUnchanged());
-  return output.Publish();
+  QUANTD_TRY(output.Publish());
+  PrintWorstLayers(std::move(errors));
+  return absl::OkStatus();
 }
 
 void PrintSummary(const v1::PlanTotals& totals, const Destination& destination, double seconds) {
@@ -132,7 +127,7 @@ absl::Status RunQuantize(const Arguments& arguments) {
     const auto start = std::chrono::steady_clock::now();
     QUANTD_ASSIGN(const v1::PlanCheckpointResponse plan, Plan(client, checkpoint, arguments.scheme));
     QUANTD_TRY(PresentPlan(checkpoint, plan));
-    QUANTD_TRY(WriteOutput(client, checkpoint, side_files, plan, destination));
+    QUANTD_TRY(WriteOutput(client, checkpoint, side_files, plan, destination, arguments.statistics));
     PrintSummary(plan.totals(), destination,
                  std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return absl::OkStatus();

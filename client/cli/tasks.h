@@ -6,7 +6,9 @@
 
 #include "client/cli/file.h"
 #include "client/cli/safetensors.h"
+#include "client/cpp/slabbed_parts.h"
 #include "quantd/v1/plan.pb.h"
+#include "quantd/v1/quantize.pb.h"
 
 namespace quantd::client {
 
@@ -16,6 +18,15 @@ struct QuantizeTask {
   const v1::TensorPlan* plan = nullptr;
   const File* output = nullptr;
   std::vector<int64_t> output_offsets;  // For each of the plan's outputs.
+};
+
+struct DequantizeTask {
+  const File* input = nullptr;
+  v1::DequantizeHeader header;
+  SlabbedParts parts;
+  std::vector<int64_t> input_offsets;  // For each part.
+  const File* output = nullptr;
+  std::vector<int64_t> output_offsets;  // Just one.
 };
 
 struct CopyTask {
@@ -29,7 +40,9 @@ struct CopyTask {
 // Points into the checkpoint, the plan and the staged output, which must outlive it.
 struct Tasks {
   std::vector<QuantizeTask> quantize;
+  std::vector<DequantizeTask> dequantize;
   std::vector<CopyTask> copy;
+  bool statistics = false;  // Whether to ask for each quantized tensor's error.
 };
 
 }  // namespace quantd::client

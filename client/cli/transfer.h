@@ -1,18 +1,21 @@
 #pragma once
 
-#include <cstdint>
+#include <vector>
 
-#include "absl/status/status.h"
-#include "client/cli/progress.h"
+#include "absl/status/statusor.h"
+#include "client/cli/checkpoint.h"
+#include "client/cli/error_report.h"
+#include "client/cli/staged_output.h"
 #include "client/cli/tasks.h"
 #include "client/cpp/client.h"
 
 namespace quantd::client {
 
-// The bytes that the tasks read, which is what RunTasks counts as progress.
-int64_t InputBytes(const Tasks& tasks);
+// Adds the small files to the output and their copying to the tasks, and prints what is left out.
+absl::Status StageSideFiles(const SideFiles& side_files, StagedOutput& output, Tasks& tasks);
 
-// One thread reads and sends, one receives and writes, and one copies. The first error stops all three.
-absl::Status RunTasks(const Tasks& tasks, const Client& client, ProgressBar& progress);
+// One thread reads and sends, one receives and writes, and one copies. The first error stops all three. It
+// shows its progress, and returns each layer's error if the tasks ask for statistics.
+absl::StatusOr<std::vector<LayerError>> RunTasks(const Tasks& tasks, const Client& client);
 
 }  // namespace quantd::client

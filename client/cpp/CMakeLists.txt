@@ -6,9 +6,10 @@ add_library(quantd_client
   coverage.cc
   errors.cc
   in_memory.cc
-  quantize_stream.cc
   result_checker.cc
+  slabbed_parts.cc
   tensor_spec.cc
+  tensor_stream.cc
   text.cc
   unix_socket.cc)
 target_link_libraries(quantd_client

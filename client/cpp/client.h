@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -36,6 +38,12 @@ struct Part {
 struct QuantizedTensor {
   std::string preset;  // The canonical name.
   std::vector<Part> parts;
+  std::optional<v1::ErrorStatistics> statistics;  // If the header asked for them.
+};
+
+struct Measurement {
+  v1::Range range;
+  std::vector<v1::Histogram> histograms;  // If the header asked for them.
 };
 
 // Threads may share a Client, and copies share its connection. After a lost connection, later calls
@@ -46,7 +54,9 @@ class Client {
   static absl::StatusOr<Client> Connect(const std::string& address, const ClientOptions& options = {});
 
   absl::StatusOr<v1::GetServerInfoResponse> GetServerInfo() const;
-  absl::StatusOr<std::vector<v1::SchemeInfo>> ListSchemes() const;
+  absl::StatusOr<v1::ListSchemesResponse> ListSchemes() const;
+  absl::StatusOr<v1::GetLayoutResponse> GetLayout(const v1::TensorSpec& tensor,
+                                                  const v1::Scheme& scheme) const;
 
   // Takes a request of any size that the server allows. The plan has one entry for each tensor, in order.
   absl::StatusOr<v1::PlanCheckpointResponse> PlanCheckpoint(v1::PlanCheckpointRequest request) const;
@@ -54,11 +64,26 @@ class Client {
   // Quantizes a tensor of any size that is in memory.
   absl::StatusOr<QuantizedTensor> Quantize(const v1::TensorSpec& tensor, ByteSpan data,
                                            const std::string& preset, std::stop_token stop = {}) const;
+  // The same with all that a header can say: a range, scales, a shard, a transposed form and so on.
+  absl::StatusOr<QuantizedTensor> Quantize(v1::QuantizeHeader header, ByteSpan data,
+                                           std::stop_token stop = {}) const;
+
+  // These two take the parts that Quantize gave, and choose the header's slab_rows. For Requantize,
+  // header.form.quantized is the parts' scheme.
+  absl::StatusOr<Part> Dequantize(v1::DequantizeHeader header, std::span<const Part> parts,
+                                  std::stop_token stop = {}) const;
+  absl::StatusOr<QuantizedTensor> Requantize(v1::QuantizeHeader header, std::span<const Part> parts,
+                                             std::stop_token stop = {}) const;
+
+  absl::StatusOr<Measurement> Measure(v1::MeasureHeader header, ByteSpan data,
+                                      std::stop_token stop = {}) const;
 
   // Sends the source's tensors while it delivers their results, in a few MiB of memory. OK means that every
   // tensor reached ResultSink::End. It returns only when it has done with the source and its memory, so a
   // source that can block for long should watch `stop` too.
   absl::Status QuantizeStream(TensorSource& source, ResultSink& sink, std::stop_token stop = {}) const;
+  absl::Status DequantizeStream(DequantizeSource& source, ResultSink& sink, std::stop_token stop = {}) const;
+  absl::Status MeasureStream(MeasureSource& source, ResultSink& sink, std::stop_token stop = {}) const;
 
  private:
   explicit Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}

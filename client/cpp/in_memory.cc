@@ -1,19 +1,14 @@
 #include "client/cpp/in_memory.h"
 
+#include <cstring>
+#include <limits>
+
 #include "client/cpp/errors.h"
 #include "client/cpp/result_checker.h"
 #include "client/cpp/status_macros.h"
 #include "client/cpp/tensor_spec.h"
 
 namespace quantd::client {
-
-absl::StatusOr<std::optional<v1::QuantizeHeader>> MemorySource::Next() {
-  return std::exchange(header_, std::nullopt);
-}
-
-absl::StatusOr<ByteSpan> MemorySource::Read(int64_t offset, std::span<std::byte> scratch) {
-  return data_.subspan(offset, scratch.size());
-}
 
 absl::Status MemorySink::Begin(const v1::ResultHeader& header) {
   // Far more than any scheme's scales and padding add, yet a false header cannot take all memory.
@@ -31,6 +26,29 @@ absl::Status MemorySink::Begin(const v1::ResultHeader& header) {
 absl::Status MemorySink::Write(const Chunk& chunk) {
   chunk.CopyInto(result_.parts[chunk.part].data);
   return absl::OkStatus();
+}
+
+void MemorySink::AddHistograms(const v1::HistogramBatch& batch) {
+  histograms_.insert(histograms_.end(), batch.histograms().begin(), batch.histograms().end());
+}
+
+absl::StatusOr<Measurement> MemorySink::TakeMeasurement() {
+  const std::vector<Part>& parts = result_.parts;
+  if (parts.size() < 2 || parts[0].spec.dtype() != v1::DATA_TYPE_F32 ||
+      !SameType(parts[0].spec, parts[1].spec) || parts[0].data.empty()) {
+    return BadReply("a measurement is not two equal vectors of F32");
+  }
+  if (parts[0].data.size() > std::numeric_limits<int>::max()) {
+    return absl::OutOfRangeError("the ranges do not fit in one message; use MeasureStream");
+  }
+  const auto copy = [](const Part& part, google::protobuf::RepeatedField<float>& values) {
+    values.Resize(static_cast<int>(part.data.size() / sizeof(float)), 0);
+    std::memcpy(values.mutable_data(), part.data.data(), part.data.size());
+  };
+  Measurement measurement{.histograms = std::move(histograms_)};
+  copy(parts[0], *measurement.range.mutable_low());
+  copy(parts[1], *measurement.range.mutable_high());
+  return measurement;
 }
 
 absl::Status DeliverResult(const std::string& name, const v1::QuantizeResult& result, ResultSink& sink) {
@@ -51,6 +69,7 @@ absl::Status DeliverResult(const std::string& name, const v1::QuantizeResult& re
 
   *frame.mutable_trailer()->mutable_status() = result.status();
   frame.mutable_trailer()->set_crc32(result.crc32());
+  if (result.has_statistics()) *frame.mutable_trailer()->mutable_statistics() = result.statistics();
   return checker.Accept(frame, {});
 }
 

@@ -1,4 +1,4 @@
-// The source and the sink behind Client::Quantize.
+// The sources and the sink behind the calls on one tensor in memory.
 #pragma once
 
 #include <cstdint>
@@ -6,21 +6,51 @@
 #include <utility>
 
 #include "client/cpp/client.h"
+#include "client/cpp/slabbed_parts.h"
 #include "client/cpp/stream.h"
 
 namespace quantd::client {
 
 // Lends one tensor's memory to the stream.
-class MemorySource final : public TensorSource {
+template <class Header>
+class MemorySource final : public Source<Header> {
  public:
-  MemorySource(v1::QuantizeHeader header, ByteSpan data) : header_(std::move(header)), data_(data) {}
+  MemorySource(Header header, ByteSpan data) : header_(std::move(header)), data_(data) {}
 
-  absl::StatusOr<std::optional<v1::QuantizeHeader>> Next() override;
-  absl::StatusOr<ByteSpan> Read(int64_t offset, std::span<std::byte> scratch) override;
+  absl::StatusOr<std::optional<Header>> Next() override { return std::exchange(header_, std::nullopt); }
+  absl::StatusOr<ByteSpan> Read(int64_t offset, std::span<std::byte> scratch) override {
+    return data_.subspan(offset, scratch.size());
+  }
+  std::optional<int64_t> QuantizedBytes() const override { return std::ssize(data_); }
 
  private:
-  std::optional<v1::QuantizeHeader> header_;
+  std::optional<Header> header_;
   ByteSpan data_;
+};
+
+// Sends one quantized tensor in slabs. Its parts must be those of the layout that `slabbed` was made from.
+template <class Header>
+class PartsSource final : public Source<Header> {
+ public:
+  PartsSource(Header header, SlabbedParts slabbed, std::span<const Part> parts)
+      : header_(std::move(header)), slabbed_(std::move(slabbed)), parts_(parts) {}
+
+  absl::StatusOr<std::optional<Header>> Next() override { return std::exchange(header_, std::nullopt); }
+  absl::StatusOr<ByteSpan> Read(int64_t offset, std::span<std::byte> scratch) override {
+    const absl::Status status =
+        slabbed_.Read(offset, scratch, [this](int part, int64_t at, std::span<std::byte> out) {
+          std::copy_n(parts_[part].data.data() + at, out.size(), out.data());
+          return absl::OkStatus();
+        });
+    if (!status.ok()) return status;
+    return scratch;
+  }
+  std::optional<int64_t> QuantizedBytes() const override { return slabbed_.bytes(); }
+
+ private:
+  std::optional<Header> header_;
+  SlabbedParts slabbed_;
+  std::span<const Part> parts_;
 };
 
 // Gathers one result. A refusal ends the stream.
@@ -30,13 +60,17 @@ class MemorySink final : public ResultSink {
 
   absl::Status Begin(const v1::ResultHeader& header) override;
   absl::Status Write(const Chunk& chunk) override;
+  void AddHistograms(const v1::HistogramBatch& batch) override;
+  void SetStatistics(const v1::ErrorStatistics& statistics) override { result_.statistics = statistics; }
   absl::Status End(const absl::Status& outcome) override { return outcome; }
 
   QuantizedTensor Take() { return std::move(result_); }
+  absl::StatusOr<Measurement> TakeMeasurement();
 
  private:
   int64_t input_bytes_;
   QuantizedTensor result_;
+  std::vector<v1::Histogram> histograms_;
 };
 
 // Delivers a unary result as a stream would, with the same checks.

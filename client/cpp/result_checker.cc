@@ -21,6 +21,8 @@ bool FitsIn(const Chunk& chunk, int64_t part_bytes) {
          !__builtin_add_overflow(end, chunk.run_bytes, &end) && end <= part_bytes;
 }
 
+absl::Status Headless() { return BadReply("a chunk or trailer came without a header"); }
+
 }  // namespace
 
 void ResultChecker::Expect(std::string name) {
@@ -38,13 +40,6 @@ std::optional<std::string> ResultChecker::TakeExpectedName() {
 
 absl::Status ResultChecker::Fault(const std::string& what) const {
   return BadReply(absl::StrFormat("the result for tensor %s %s", Quote(name_), what));
-}
-
-absl::Status ResultChecker::Accept(const v1::QuantizeStreamResponse& frame, std::span<const ByteSpan> data) {
-  if (frame.has_header()) return AcceptHeader(frame.header());
-  if (!frame.has_chunk() && !frame.has_trailer()) return absl::OkStatus();  // A newer server's kind of frame.
-  if (!in_result_) return BadReply("a chunk or trailer came without a header");
-  return frame.has_chunk() ? AcceptChunk(frame.chunk(), data) : AcceptTrailer(frame.trailer());
 }
 
 absl::Status ResultChecker::AcceptHeader(const v1::ResultHeader& header) {
@@ -67,6 +62,7 @@ absl::Status ResultChecker::AcceptHeader(const v1::ResultHeader& header) {
 }
 
 absl::Status ResultChecker::AcceptChunk(const v1::ResultChunk& sent, std::span<const ByteSpan> data) {
+  if (!in_result_) return Headless();
   if (sent.part() < 0 || sent.part() >= std::ssize(parts_)) return Fault("has a chunk of an unknown part");
   int64_t size = 0;
   for (const ByteSpan piece : data) {
@@ -95,7 +91,18 @@ absl::Status ResultChecker::AcceptChunk(const v1::ResultChunk& sent, std::span<c
   return sink_.Write(chunk);
 }
 
+absl::Status ResultChecker::AcceptHistograms(const v1::HistogramBatch& batch) {
+  if (!in_result_) return Headless();
+  for (const v1::Histogram& histogram : batch.histograms()) {
+    if (histogram.bins_size() != histogram.counts_size())
+      return Fault("has a histogram without a count for each bin");
+  }
+  sink_.AddHistograms(batch);
+  return absl::OkStatus();
+}
+
 absl::Status ResultChecker::AcceptTrailer(const v1::ResultTrailer& trailer) {
+  if (!in_result_) return Headless();
   in_result_ = false;
   if (trailer.status().code() != 0) return sink_.End(StatusFrom(trailer.status()));
   if (parts_.empty()) return Fault("has no parts");
@@ -105,6 +112,7 @@ absl::Status ResultChecker::AcceptTrailer(const v1::ResultTrailer& trailer) {
     }
   }
   if (trailer.crc32() != crc32_) return Fault("fails its checksum");
+  if (trailer.has_statistics()) sink_.SetStatistics(trailer.statistics());
   return sink_.End(absl::OkStatus());
 }
 

@@ -25,7 +25,16 @@ class ResultChecker {
   void Expect(std::string name);
 
   // `data` stands for a chunk's data field, which is not read.
-  absl::Status Accept(const v1::QuantizeStreamResponse& frame, std::span<const ByteSpan> data);
+  template <class Frame>
+  absl::Status Accept(const Frame& frame, std::span<const ByteSpan> data) {
+    if (frame.has_header()) return AcceptHeader(frame.header());
+    if (frame.has_chunk()) return AcceptChunk(frame.chunk(), data);
+    if (frame.has_trailer()) return AcceptTrailer(frame.trailer());
+    if constexpr (requires { frame.histograms(); }) {
+      if (frame.has_histograms()) return AcceptHistograms(frame.histograms());
+    }
+    return absl::OkStatus();  // A newer server's kind of frame.
+  }
 
   // After the last frame.
   absl::Status Finish();
@@ -39,6 +48,7 @@ class ResultChecker {
   std::optional<std::string> TakeExpectedName();
   absl::Status AcceptHeader(const v1::ResultHeader& header);
   absl::Status AcceptChunk(const v1::ResultChunk& sent, std::span<const ByteSpan> data);
+  absl::Status AcceptHistograms(const v1::HistogramBatch& batch);
   absl::Status AcceptTrailer(const v1::ResultTrailer& trailer);
   absl::Status Fault(const std::string& what) const;
 

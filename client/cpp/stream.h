@@ -1,4 +1,4 @@
-// The two ends of Client::QuantizeStream: where tensors come from, and where their results go.
+// The two ends of a Client's streams: where tensors come from, and where their results go.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "quantd/v1/measure.pb.h"
 #include "quantd/v1/quantize.pb.h"
 
 namespace quantd::client {
@@ -17,18 +18,30 @@ using ByteSpan = std::span<const std::byte>;
 
 // Called on a thread that the stream starts, while the sink runs on the caller's. An error ends the stream
 // and becomes its result.
-class TensorSource {
+class DataSource {
  public:
-  virtual ~TensorSource() = default;
-
-  // Moves to the next tensor; nothing after the last.
-  virtual absl::StatusOr<std::optional<v1::QuantizeHeader>> Next() = 0;
+  virtual ~DataSource() = default;
 
   // Gives `scratch.size()` bytes of the current tensor from `offset` on; offsets rise without gaps. Either
   // fill `scratch` and return it or, to save a copy, return memory that stays unchanged until the stream
   // ends.
   virtual absl::StatusOr<ByteSpan> Read(int64_t offset, std::span<std::byte> scratch) = 0;
+
+  // The size of the current tensor's data if that is quantized parts, since its spec then does not tell.
+  // SlabbedParts gives both the size and the bytes.
+  virtual std::optional<int64_t> QuantizedBytes() const { return std::nullopt; }
 };
+
+template <class Header>
+class Source : public DataSource {
+ public:
+  // Moves to the next tensor; nothing after the last.
+  virtual absl::StatusOr<std::optional<Header>> Next() = 0;
+};
+
+using TensorSource = Source<v1::QuantizeHeader>;
+using DequantizeSource = Source<v1::DequantizeHeader>;
+using MeasureSource = Source<v1::MeasureHeader>;
 
 // Some bytes of one part: `runs` runs of `run_bytes`, of which run i belongs at offset_bytes + i *
 // stride_bytes. They are known to lie inside the part and to overlap no earlier chunk.
@@ -72,6 +85,10 @@ class ResultSink {
 
   virtual absl::Status Begin(const v1::ResultHeader& header) = 0;
   virtual absl::Status Write(const Chunk& chunk) = 0;
+
+  // These come before End, if the tensor's header asked for them.
+  virtual void AddHistograms(const v1::HistogramBatch& /*batch*/) {}
+  virtual void SetStatistics(const v1::ErrorStatistics& /*statistics*/) {}
 
   // If `outcome` is OK, every byte of every part has come and the checksum held. Otherwise the server refused
   // the tensor, and its chunks must be discarded: return OK to go on with the next, or `outcome` to stop.

@@ -78,6 +78,10 @@ std::optional<int64_t> DataBytes(const v1::TensorSpec& spec) {
   return bits / 8;
 }
 
+bool SameType(const v1::TensorSpec& a, const v1::TensorSpec& b) {
+  return a.dtype() == b.dtype() && std::ranges::equal(a.shape(), b.shape());
+}
+
 std::string DescribeType(const v1::TensorSpec& spec) {
   return absl::StrFormat("%s [%s]", DataTypeName(spec.dtype()), absl::StrJoin(spec.shape(), ", "));
 }

@@ -20,6 +20,9 @@ int DataTypeBits(v1::DataType dtype);
 // exceeds the server's limit of 2^56 bytes.
 std::optional<int64_t> DataBytes(const v1::TensorSpec& spec);
 
+// Whether they have the same dtype and shape.
+bool SameType(const v1::TensorSpec& a, const v1::TensorSpec& b);
+
 // Such as "BF16 [4096, 128]".
 std::string DescribeType(const v1::TensorSpec& spec);
 

@@ -1,5 +1,6 @@
-// Client::QuantizeStream: a thread sends while the caller's receives.
+// The streams of a Client: a thread sends while the caller's receives.
 #include <array>
+#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -19,14 +20,24 @@ namespace {
 // Not whole pages, so that the pieces of a caller's memory start all over the page: see BufferPool::Take.
 constexpr int64_t kPieceBytes = (int64_t{1} << 20) - (9 * 64);
 
-constexpr std::array<int, 1> kRequestData = {v1::QuantizeStreamRequest::kDataFieldNumber};
-constexpr std::array<int, 2> kChunkData = {v1::QuantizeStreamResponse::kChunkFieldNumber,
-                                           v1::ResultChunk::kDataFieldNumber};
+// All streams number their frames alike, so these stand for the others wherever a frame holds no input
+// header.
+using DataFrame = v1::QuantizeStreamRequest;
+using ReplyFrame = v1::MeasureStreamResponse;
+
+constexpr std::array<int, 1> kRequestData = {DataFrame::kDataFieldNumber};
+constexpr std::array<int, 2> kChunkData = {ReplyFrame::kChunkFieldNumber, v1::ResultChunk::kDataFieldNumber};
+
+struct EncodedHeader {
+  v1::TensorSpec tensor;
+  grpc::ByteBuffer frame;
+};
+using NextHeader = std::function<absl::StatusOr<std::optional<EncodedHeader>>()>;
 
 class Exchange {
  public:
-  Exchange(StreamCall& call, BufferPool& pool, TensorSource& source, ResultSink& sink)
-      : call_(call), pool_(pool), source_(source), checker_(sink) {}
+  Exchange(StreamCall& call, BufferPool& pool, NextHeader next, DataSource& source, ResultSink& sink)
+      : call_(call), pool_(pool), next_(std::move(next)), source_(source), checker_(sink) {}
 
   absl::Status Run(std::stop_token stop) {
     {
@@ -53,9 +64,9 @@ class Exchange {
   // A failed write is no error here: the call has ended, and its status says why.
   absl::Status SendAll() {
     while (true) {
-      QUANTD_ASSIGN(std::optional<v1::QuantizeHeader> header, source_.Next());
+      QUANTD_ASSIGN(const std::optional<EncodedHeader> header, next_());
       if (!header) break;
-      QUANTD_ASSIGN(const bool sent, SendTensor(*std::move(header)));
+      QUANTD_ASSIGN(const bool sent, SendTensor(*header));
       if (!sent) return absl::OkStatus();
     }
     sent_all_ = true;
@@ -63,15 +74,13 @@ class Exchange {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<bool> SendTensor(v1::QuantizeHeader header) {
+  absl::StatusOr<bool> SendTensor(const EncodedHeader& header) {
     // A tensor without a valid size goes without data, for the server to refuse it like any other.
-    const int64_t bytes = DataBytes(header.tensor()).value_or(0);
-    checker_.Expect(header.tensor().name());
-    v1::QuantizeStreamRequest frame;
-    *frame.mutable_header() = std::move(header);
-    if (!call_.Write(frame)) return false;
+    const int64_t bytes = source_.QuantizedBytes().value_or(DataBytes(header.tensor).value_or(0));
+    checker_.Expect(header.tensor.name());
+    if (!call_.Write(header.frame)) return false;
 
-    frame.Clear();
+    DataFrame frame;
     for (int64_t offset = 0; offset < bytes; offset += kPieceBytes) {
       QUANTD_ASSIGN(grpc::Slice piece, ReadPiece(offset, std::min(kPieceBytes, bytes - offset)));
       if (!call_.Write(wire::EncodeWithPayload(frame, kRequestData, std::move(piece)))) return false;
@@ -100,7 +109,7 @@ class Exchange {
   absl::Status ReceiveAll() {
     grpc::ByteBuffer message;
     while (call_.Read(message)) {
-      v1::QuantizeStreamResponse frame;
+      ReplyFrame frame;
       wire::Payload data;
       if (!wire::DecodeWithPayload(message, kChunkData, frame, data))
         return BadReply("a frame does not parse");
@@ -111,7 +120,8 @@ class Exchange {
 
   StreamCall& call_;
   BufferPool& pool_;
-  TensorSource& source_;
+  NextHeader next_;
+  DataSource& source_;
   ResultChecker checker_;
   bool sent_all_ = false;
 
@@ -119,12 +129,39 @@ class Exchange {
   absl::Status first_error_;  // Guarded by mutex_ while the sender runs.
 };
 
+template <class Frame, class Header>
+absl::Status RunStream(const Connection& connection, const char* method, Source<Header>& source,
+                       ResultSink& sink, std::stop_token stop) {
+  static_assert(int{Frame::kDataFieldNumber} == DataFrame::kDataFieldNumber &&
+                int{Frame::kEndFieldNumber} == DataFrame::kEndFieldNumber);
+  const auto next = [&source]() -> absl::StatusOr<std::optional<EncodedHeader>> {
+    QUANTD_ASSIGN(std::optional<Header> header, source.Next());
+    if (!header) return std::nullopt;
+    Frame frame;
+    *frame.mutable_header() = *std::move(header);
+    return EncodedHeader{frame.header().tensor(), wire::Encode(frame)};
+  };
+  BufferPool pool(kPieceBytes);  // Outlives the call, whose end frees the last slices.
+  QUANTD_ASSIGN(const auto call, StreamCall::Start(connection, method));
+  return Exchange(*call, pool, next, source, sink).Run(std::move(stop));
+}
+
 }  // namespace
 
 absl::Status Client::QuantizeStream(TensorSource& source, ResultSink& sink, std::stop_token stop) const {
-  BufferPool pool(kPieceBytes);  // Outlives the call, whose end frees the last slices.
-  QUANTD_ASSIGN(const auto call, StreamCall::Start(*connection_, "/quantd.v1.QuantdService/QuantizeStream"));
-  return Exchange(*call, pool, source, sink).Run(std::move(stop));
+  return RunStream<v1::QuantizeStreamRequest>(*connection_, "/quantd.v1.QuantdService/QuantizeStream", source,
+                                              sink, std::move(stop));
+}
+
+absl::Status Client::DequantizeStream(DequantizeSource& source, ResultSink& sink,
+                                      std::stop_token stop) const {
+  return RunStream<v1::DequantizeStreamRequest>(*connection_, "/quantd.v1.QuantdService/DequantizeStream",
+                                                source, sink, std::move(stop));
+}
+
+absl::Status Client::MeasureStream(MeasureSource& source, ResultSink& sink, std::stop_token stop) const {
+  return RunStream<v1::MeasureStreamRequest>(*connection_, "/quantd.v1.QuantdService/MeasureStream", source,
+                                             sink, std::move(stop));
 }
 
 }  // namespace quantd::client
