@@ -33,10 +33,15 @@ v1::TensorSpec Spec(const std::string& name, DType dtype, const std::vector<int6
   return spec;
 }
 
+v1::QuantizeHeader HeaderFor(const std::string& preset, const HostTensor& input) {
+  v1::QuantizeHeader header;
+  *header.mutable_tensor() = Spec("w", input.dtype, input.shape);
+  header.mutable_scheme()->set_preset(preset);
+  return header;
+}
+
 // In the form that the kernels' test support compares.
-absl::StatusOr<TensorMap> QuantizeVia(const Client& client, const std::string& preset,
-                                      const HostTensor& input) {
-  const auto result = client.Quantize(Spec("w", input.dtype, input.shape), input.bytes, preset);
+absl::StatusOr<TensorMap> ToTensorMap(const absl::StatusOr<client::QuantizedTensor>& result) {
   if (!result.ok()) {
     const v1::Status details = client::DetailsOf(result.status());
     if (!absl::IsInvalidArgument(result.status()) || !details.has_row()) return result.status();
@@ -49,6 +54,11 @@ absl::StatusOr<TensorMap> QuantizeVia(const Client& client, const std::string& p
     parts[spec.name()] = {static_cast<DType>(spec.dtype()), {spec.shape().begin(), spec.shape().end()}, data};
   }
   return parts;
+}
+
+absl::StatusOr<TensorMap> QuantizeVia(const Client& client, const std::string& preset,
+                                      const HostTensor& input) {
+  return ToTensorMap(client.Quantize(Spec("w", input.dtype, input.shape), input.bytes, preset));
 }
 
 // Tensors of zeros, with a hook before each piece.
@@ -110,9 +120,59 @@ class LibraryTest : public ::testing::Test {
 TEST_F(LibraryTest, MatchesTheGoldens) {
   ASSERT_FALSE(QuantizeGoldens().empty());
   for (const QuantizeGolden& golden : QuantizeGoldens()) {
-    EXPECT_EQ(DifferenceFromGolden(QuantizeVia(*client_, golden.preset, golden.input), golden), "")
+    v1::QuantizeHeader header = HeaderFor(golden.preset, golden.input);
+    header.mutable_scales()->Assign(golden.scales.begin(), golden.scales.end());
+    header.mutable_offsets()->Assign(golden.offsets.begin(), golden.offsets.end());
+    EXPECT_EQ(DifferenceFromGolden(ToTensorMap(client_->Quantize(header, golden.input.bytes)), golden), "")
         << golden.name;
   }
+}
+
+TEST_F(LibraryTest, DequantizesAndRequantizesParts) {
+  std::mt19937_64 random(1);
+  const auto reference = CreateReferenceBackend();
+  const HostTensor input = NormalMatrix(DType::kBF16, 4229, 128, random);
+  for (const std::string preset : {"fp8-block", "int4wo-32", "nvfp4"}) {
+    v1::QuantizeHeader header = HeaderFor(preset, input);
+    client::QuantizedTensor quantized = client_->Quantize(header, input.bytes).value();
+    const HostTensor values =
+        DequantizeOn(*reference, LayoutOf(preset, input), ToTensorMap(quantized).value(), input.dtype)
+            .value()
+            .at("dequantized");
+    v1::DequantizeHeader back;
+    *back.mutable_tensor() = header.tensor();
+    *back.mutable_scheme() = header.scheme();
+    EXPECT_TRUE(client_->Dequantize(back, quantized.parts).value().data == values.bytes) << preset;
+
+    header.mutable_form()->mutable_quantized()->set_preset(preset);
+    header.mutable_scheme()->set_preset("ct-W4A16_ASYM");
+    EXPECT_EQ(Difference(ToTensorMap(client_->Requantize(header, quantized.parts)),
+                         QuantizeOn(*reference, "ct-W4A16_ASYM", values)),
+              "")
+        << preset;
+
+    quantized.parts.back().data.pop_back();
+    EXPECT_EQ(ReasonOf(client_->Dequantize(back, quantized.parts).status()), "BYTE_COUNT_MISMATCH");
+    quantized.parts.pop_back();
+    EXPECT_EQ(ReasonOf(client_->Requantize(header, quantized.parts).status()), "BYTE_COUNT_MISMATCH");
+  }
+}
+
+TEST_F(LibraryTest, MeasuresAndReturnsStatistics) {
+  const HostTensor input = MakeMatrix(DType::kF32, 2, std::array{-1.0F, 0.25F, 127.0F, 0.375F});
+  v1::QuantizeHeader header = HeaderFor("int8-tensor", input);
+  v1::MeasureHeader measure;
+  *measure.mutable_tensor() = header.tensor();
+  measure.set_axis(v1::AXIS_COLUMN);
+  measure.set_histogram_mantissa_bits(0);
+  const client::Measurement measured = client_->Measure(measure, input.bytes).value();
+  EXPECT_THAT(measured.range.low(), ElementsAre(-1, 0.25));
+  EXPECT_THAT(measured.range.high(), ElementsAre(127, 0.375));
+  EXPECT_THAT(measured.histograms.at(1).bins(), ElementsAre(125));
+  EXPECT_THAT(measured.histograms.at(1).counts(), ElementsAre(2));
+
+  header.set_statistics(true);
+  EXPECT_EQ(client_->Quantize(header, input.bytes).value().statistics.value().largest_error(), 0.375);
 }
 
 TEST_F(LibraryTest, ThreadsShareAClientForTensorsBeyondAnyMessageLimit) {

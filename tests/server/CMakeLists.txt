@@ -7,7 +7,8 @@ target_link_libraries(quantd_served
 add_dependencies(quantd_served quantd)
 
 quantd_test(server_test
-  SOURCES bad_input_test.cc flow_test.cc observe_test.cc quantize_test.cc start_stop_test.cc
+  SOURCES bad_input_test.cc dequantize_test.cc flow_test.cc header_test.cc known_faults_test.cc measure_test.cc
+    observe_test.cc quantize_test.cc same_bytes_test.cc start_stop_test.cc
   LIBRARIES quantd_served quantd_health_proto)
 
 quantd_test(server_unit_test
@@ -15,7 +16,7 @@ quantd_test(server_unit_test
   LIBRARIES quantd_proto quantd_runtime quantd_scheduler quantd_wire)
 
 # The headers of gRPC and GoogleTest, and optimizing what they expand to, are most of the cost of these files.
-set_target_properties(server_test server_unit_test PROPERTIES UNITY_BUILD ON)
+set_target_properties(server_test server_unit_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 foreach(target quantd_served server_test server_unit_test)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()

@@ -8,10 +8,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 #include <thread>
 
 #include "absl/strings/cord.h"
-#include "tests/support/goldens.h"
+#include "kernels/format/presets.h"
 
 namespace quantd::test {
 namespace {
@@ -69,6 +70,7 @@ TensorResult ToResult(std::span<const Response> frames) {
   const v1::ResultTrailer& trailer = frames.back().trailer();
   const std::span<const Response> chunks = frames.subspan(1, frames.size() - 2);
   TensorResult result{header.name(), header.preset(), trailer.status()};
+  if (trailer.has_statistics()) result.statistics = trailer.statistics();
   uint32_t crc = 0;
   for (const Response& frame : chunks) {
     EXPECT_TRUE(frame.has_chunk() && frame.chunk().part() < header.parts_size());
@@ -82,8 +84,16 @@ TensorResult ToResult(std::span<const Response> frames) {
   return result;
 }
 
-TensorResult ToResult(const v1::QuantizeResult& reply) {
-  TensorResult result{reply.name(), reply.preset(), reply.status()};
+template <class Reply>
+TensorResult FromUnary(const Reply& reply) {
+  TensorResult result{.name = reply.name(), .status = reply.status()};
+  if constexpr (requires { reply.preset(); }) result.preset = reply.preset();
+  if constexpr (requires { reply.statistics(); }) {
+    if (reply.has_statistics()) result.statistics = reply.statistics();
+  }
+  if constexpr (requires { reply.histograms(); }) {
+    result.histograms.assign(reply.histograms().begin(), reply.histograms().end());
+  }
   EXPECT_TRUE(reply.status().code() == 0 || reply.parts().empty());
   uint32_t crc = 0;
   for (const v1::Tensor& part : reply.parts()) {
@@ -92,6 +102,66 @@ TensorResult ToResult(const v1::QuantizeResult& reply) {
     crc = ZlibCrc(crc, part.data());
   }
   EXPECT_EQ(reply.crc32(), crc) << reply.name();
+  return result;
+}
+
+std::vector<std::string> CutAnywhere(const std::string& data, std::mt19937_64& random) {
+  std::vector<std::string> pieces;
+  const size_t longest = std::min<size_t>(data.size(), 3 << 20);
+  for (size_t sent = 0; sent < data.size(); sent += pieces.back().size()) {
+    const size_t size = random() % 3 == 0 ? random() % 4 : random() % (longest + 1);
+    pieces.push_back(data.substr(sent, size));
+  }
+  return pieces;
+}
+
+using Stub = v1::QuantdService::Stub;
+
+template <class Input, class Request, class Reply>
+TensorResult RunUnary(Stub& stub, grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
+                      const Input& input) {
+  Request request;
+  *request.add_inputs() = input;
+  grpc::ClientContext context;
+  Reply reply;
+  const v1::Status status = CallStatus((stub.*method)(&context, request, &reply), context);
+  if (status.code() != 0) throw std::runtime_error(status.DebugString());
+  return FromUnary(reply.results().at(0));
+}
+
+template <class Input, class Request, class Reply>
+TensorResult RunStream(
+    Stub& stub,
+    std::unique_ptr<grpc::ClientReaderWriter<Request, Reply>> (Stub::*method)(grpc::ClientContext*),
+    const Input& input, uint64_t seed) {
+  grpc::ClientContext context;
+  const auto stream = (stub.*method)(&context);
+  std::thread writer([&] {
+    std::mt19937_64 random(seed);
+    Request frame;
+    *frame.mutable_header() = input.header();
+    stream->Write(frame);
+    for (std::string& piece : CutAnywhere(input.data(), random)) {
+      frame.set_data(std::move(piece));
+      stream->Write(frame);
+    }
+    stream->WritesDone();
+  });
+  std::vector<Response> frames;
+  std::vector<v1::Histogram> histograms;
+  for (Reply reply; stream->Read(&reply);) {
+    if constexpr (requires { reply.histograms(); }) {
+      const auto& batch = reply.histograms().histograms();
+      histograms.insert(histograms.end(), batch.begin(), batch.end());
+      if (reply.has_histograms()) continue;
+    }
+    frames.emplace_back().ParseFromString(reply.SerializeAsString());
+  }
+  writer.join();
+  const v1::Status status = CallStatus(stream->Finish(), context);
+  if (status.code() != 0 || frames.size() < 2) throw std::runtime_error(status.DebugString());
+  TensorResult result = ToResult(frames);
+  result.histograms = std::move(histograms);
   return result;
 }
 
@@ -120,6 +190,34 @@ v1::QuantizeInput Input(const std::string& name, std::string_view preset, const 
   return input;
 }
 
+v1::QuantizeInput Input(const QuantizeGolden& golden) {
+  v1::QuantizeInput input = Input(golden.name, golden.preset, golden.input);
+  GiveScales(*input.mutable_header(), golden.scales, golden.offsets);
+  return input;
+}
+
+void GiveScales(v1::QuantizeHeader& header, std::span<const float> scales, std::span<const float> offsets) {
+  header.mutable_scales()->Assign(scales.begin(), scales.end());
+  if (FindPreset(header.scheme().preset()).value().scheme.zero == Zero::kOffset) {
+    header.mutable_offsets()->Assign(offsets.begin(), offsets.end());
+  }
+}
+
+v1::QuantizeInput WithRange(v1::QuantizeInput input, const std::vector<float>& low,
+                            const std::vector<float>& high) {
+  input.mutable_header()->mutable_range()->mutable_low()->Assign(low.begin(), low.end());
+  input.mutable_header()->mutable_range()->mutable_high()->Assign(high.begin(), high.end());
+  return input;
+}
+
+v1::QuantizeInput AsShard(v1::QuantizeInput input, const std::vector<int64_t>& full_shape, Origin origin) {
+  v1::Shard& shard = *input.mutable_header()->mutable_shard();
+  shard.mutable_full_shape()->Assign(full_shape.begin(), full_shape.end());
+  shard.add_offset(origin.row);
+  shard.add_offset(origin.column);
+  return input;
+}
+
 Frame HeaderFrame(const v1::QuantizeHeader& header) {
   Frame frame;
   *frame.mutable_header() = header;
@@ -143,14 +241,37 @@ Frames ToFrames(const std::vector<v1::QuantizeInput>& inputs, uint64_t seed) {
   Frames frames;
   for (const v1::QuantizeInput& input : inputs) {
     frames.push_back(HeaderFrame(input.header()));
-    const size_t longest = std::min<size_t>(input.data().size(), 3 << 20);
-    for (size_t sent = 0; sent < input.data().size(); sent += frames.back().data().size()) {
-      const size_t size = random() % 3 == 0 ? random() % 4 : random() % (longest + 1);
-      frames.push_back(DataFrame(input.data().substr(sent, size)));
-    }
+    for (std::string& piece : CutAnywhere(input.data(), random))
+      frames.push_back(DataFrame(std::move(piece)));
     if (random() % 2 == 0) frames.push_back(EndFrame());
   }
   return frames;
+}
+
+HostTensor Slice(const HostTensor& matrix, Origin origin, int64_t rows, int64_t columns) {
+  const int64_t size = WorkingFloatBytes(matrix.dtype);
+  HostTensor slice{matrix.dtype, {rows, columns}, std::vector<std::byte>(rows * columns * size)};
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(&slice.bytes[row * columns * size],
+                &matrix.bytes[((origin.row + row) * matrix.shape[1] + origin.column) * size], columns * size);
+  }
+  return slice;
+}
+
+std::string PartsInSlabs(const Layout& layout, const TensorMap& parts, int64_t slab_rows) {
+  const int64_t step = slab_rows > 0 ? slab_rows : layout.rows();
+  std::string data;
+  for (int64_t row = 0; row < layout.rows(); row += step) {
+    const Layout slab = layout.WithRows(std::min(step, layout.rows() - row));
+    for (size_t i = 0; i < layout.parts().size(); ++i) {
+      const Part& whole = layout.parts()[i];
+      const auto* bytes = reinterpret_cast<const char*>(parts.at(std::string(whole.name)).bytes.data());
+      for (int64_t plane = 0; plane < whole.planes; ++plane) {
+        data.append(bytes + plane * whole.plane_bytes + whole.OffsetOfRow(row), slab.parts()[i].plane_bytes);
+      }
+    }
+  }
+  return data;
 }
 
 HostTensor Zeros(int64_t rows, int64_t columns) {
@@ -223,8 +344,23 @@ CallResult Served::Unary(const std::vector<v1::QuantizeInput>& inputs) {
   grpc::ClientContext context;
   v1::QuantizeResponse response;
   CallResult result{CallStatus(stub_->Quantize(&context, request, &response), context)};
-  for (const v1::QuantizeResult& reply : response.results()) result.tensors.push_back(ToResult(reply));
+  for (const v1::QuantizeResult& reply : response.results()) result.tensors.push_back(FromUnary(reply));
   return result;
+}
+
+TensorResult Served::Run(const v1::QuantizeInput& input, Via via, uint64_t seed) {
+  return via == Via::kUnary ? RunUnary(*stub_, &Stub::Quantize, input)
+                            : RunStream(*stub_, &Stub::QuantizeStream, input, seed);
+}
+
+TensorResult Served::Run(const v1::DequantizeInput& input, Via via, uint64_t seed) {
+  return via == Via::kUnary ? RunUnary(*stub_, &Stub::Dequantize, input)
+                            : RunStream(*stub_, &Stub::DequantizeStream, input, seed);
+}
+
+TensorResult Served::Run(const v1::MeasureInput& input, Via via, uint64_t seed) {
+  return via == Via::kUnary ? RunUnary(*stub_, &Stub::Measure, input)
+                            : RunStream(*stub_, &Stub::MeasureStream, input, seed);
 }
 
 v1::GetServerInfoResponse Served::Info() {
@@ -269,7 +405,7 @@ bool Served::BecomesIdle() const {
 void ExpectGoldensFromUnary(Served& served) {
   ASSERT_FALSE(QuantizeGoldens().empty());
   for (const QuantizeGolden& golden : QuantizeGoldens()) {
-    const CallResult result = served.Unary({Input(golden.name, golden.preset, golden.input)});
+    const CallResult result = served.Unary({Input(golden)});
     ASSERT_THAT(result.status, IsSuccess());
     ExpectGolden(result.tensors.at(0), golden);
   }
@@ -277,8 +413,7 @@ void ExpectGoldensFromUnary(Served& served) {
 
 void ExpectGoldensFromStream(Served& served) {
   std::vector<v1::QuantizeInput> inputs;
-  for (const QuantizeGolden& golden : QuantizeGoldens())
-    inputs.push_back(Input(golden.name, golden.preset, golden.input));
+  for (const QuantizeGolden& golden : QuantizeGoldens()) inputs.push_back(Input(golden));
   ASSERT_FALSE(inputs.empty());
   const CallResult result = served.Stream(ToFrames(inputs));
   ASSERT_THAT(result.status, IsSuccess());

@@ -5,12 +5,13 @@
 #include <grpcpp/channel.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "quantd/v1/service.grpc.pb.h"
-#include "tests/support/matrices.h"
+#include "tests/support/goldens.h"
 #include "tests/support/process.h"
 
 namespace quantd::test {
@@ -19,12 +20,25 @@ using Frame = v1::QuantizeStreamRequest;
 using Frames = std::vector<Frame>;
 
 v1::QuantizeInput Input(const std::string& name, std::string_view preset, const HostTensor& tensor);
+v1::QuantizeInput Input(const QuantizeGolden& golden);
+// Gives the scales, and the offsets too if the header's scheme takes them.
+void GiveScales(v1::QuantizeHeader& header, std::span<const float> scales, std::span<const float> offsets);
+v1::QuantizeInput WithRange(v1::QuantizeInput input, const std::vector<float>& low,
+                            const std::vector<float>& high);
+v1::QuantizeInput AsShard(v1::QuantizeInput input, const std::vector<int64_t>& full_shape, Origin origin);
+
 Frame HeaderFrame(const v1::QuantizeHeader& header);
 Frame DataFrame(std::string data);
 Frame EndFrame();
 
 // Each input's header and data. `seed` decides where the data is cut and which tensors get an end.
 Frames ToFrames(const std::vector<v1::QuantizeInput>& inputs, uint64_t seed = 1);
+
+// Some rows and columns of a matrix.
+HostTensor Slice(const HostTensor& matrix, Origin origin, int64_t rows, int64_t columns);
+
+// The parts in slabs of that many rows, or all of them for 0, as quantized input travels.
+std::string PartsInSlabs(const Layout& layout, const TensorMap& parts, int64_t slab_rows);
 
 // Zeros in bf16.
 HostTensor Zeros(int64_t rows, int64_t columns);
@@ -35,6 +49,8 @@ struct TensorResult {
   v1::Status status;
   TensorMap parts;
   int strided_chunks = 0;
+  std::optional<v1::ErrorStatistics> statistics;
+  std::vector<v1::Histogram> histograms;
 
   // In the form that QuantizeOn returns, reason and position included.
   absl::StatusOr<TensorMap> Outcome() const;
@@ -72,6 +88,9 @@ class StreamCall {
   std::unique_ptr<grpc::ClientReaderWriter<Frame, v1::QuantizeStreamResponse>> stream_;
 };
 
+enum class Via : uint8_t { kUnary, kStream };
+inline constexpr std::array kBothWays = {Via::kUnary, Via::kStream};
+
 // On destruction it stops the server, and fails the test unless that ends cleanly.
 class Served {
  public:
@@ -86,6 +105,10 @@ class Served {
 
   CallResult Unary(const std::vector<v1::QuantizeInput>& inputs);
   CallResult Stream(const Frames& frames) { return StreamCall(*stub_).Finish(frames); }
+  // One tensor, in a call that must itself succeed. `seed` decides where a stream's data is cut.
+  TensorResult Run(const v1::QuantizeInput& input, Via via, uint64_t seed = 1);
+  TensorResult Run(const v1::DequantizeInput& input, Via via, uint64_t seed = 1);
+  TensorResult Run(const v1::MeasureInput& input, Via via, uint64_t seed = 1);
   v1::GetServerInfoResponse Info();
 
   // The text of /metrics, and one sample of it such as `quantd_queued_bytes{device="cpu"}`; -1 if it is
