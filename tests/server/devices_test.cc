@@ -22,6 +22,12 @@ class TamperingBackend final : public Backend {
     for (QuantizeJob* job : jobs) tamper_(*job);
     return absl::OkStatus();
   }
+  absl::Status Dequantize(std::span<DequantizeJob* const> jobs) override {
+    return CreateReferenceBackend()->Dequantize(jobs);
+  }
+  absl::Status Measure(std::span<MeasureJob* const> jobs) override {
+    return CreateReferenceBackend()->Measure(jobs);
+  }
 
  private:
   DeviceInfo info_{.id = "cuda:7"};

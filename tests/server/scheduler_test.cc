@@ -14,7 +14,7 @@ namespace {
 
 using testing::ElementsAre;
 
-// Holds each batch until the test answers it.
+// Holds each batch of quantizing until the test answers it. It only marks other jobs as seen.
 class PuppetBackend final : public Backend {
  public:
   const DeviceInfo& info() const override { return info_; }
@@ -27,6 +27,16 @@ class PuppetBackend final : public Backend {
     absl::Status answer = answers_.front();
     answers_.pop_front();
     return answer;
+  }
+
+  absl::Status Dequantize(std::span<DequantizeJob* const> jobs) override {
+    for (DequantizeJob* job : jobs) job->unsound = true;
+    return absl::OkStatus();
+  }
+
+  absl::Status Measure(std::span<MeasureJob* const> jobs) override {
+    for (MeasureJob* job : jobs) job->non_finite = true;
+    return absl::OkStatus();
   }
 
   std::vector<QuantizeJob*> AwaitBatch() {
@@ -114,6 +124,19 @@ TEST_F(SchedulerTest, AFailureIsReportedAndReachesOnlyItsBatch) {
   EXPECT_EQ(failing.get(), absl::InternalError("broken"));
   EXPECT_TRUE(next.get().ok());
   EXPECT_THAT(reports, ElementsAre(std::tuple(false, 120, 60), std::tuple(true, 40, 20)));
+}
+
+TEST_F(SchedulerTest, OneBatchRunsAndCountsEveryKindOfJob) {
+  std::pair<int64_t, int64_t> bytes;
+  Start(1, {.on_batch = [&](const BatchReport& batch) { bytes = {batch.input_bytes, batch.output_bytes}; }});
+  DequantizeJob dequantize{Job(1000)->layout};
+  MeasureJob measure{.rows = 2, .columns = 5, .axis = Axis::kRow};
+  puppets_[0]->Answer();
+  EXPECT_TRUE(scheduler_->Submit({&dequantize, Job(4), &measure}).get().ok());
+  EXPECT_TRUE(dequantize.unsound && measure.non_finite);
+  EXPECT_EQ(puppets_[0]->AwaitBatch().size(), 1);
+  EXPECT_EQ(bytes.first, 500 + 4 + 40);
+  EXPECT_EQ(bytes.second, 1000 + 2 + 16);
 }
 
 TEST_F(SchedulerTest, DestructionFinishesWhatIsQueued) {
