@@ -2,6 +2,7 @@
 add_library(quantd_backend_suite OBJECT backend_suite.cc backend_suite_schemes.cc)
 target_link_libraries(quantd_backend_suite PUBLIC quantd_kernels quantd_test_support GTest::gtest)
 
+quantd_test(format_test SOURCES format_test.cc LIBRARIES quantd_reference quantd_test_support)
 quantd_test(cpu_test SOURCES cpu_test.cc LIBRARIES quantd_backend_suite)
 
 if(QUANTD_HAS_CUDA)
