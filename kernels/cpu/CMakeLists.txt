@@ -29,4 +29,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # g++ 12 takes the deliberately undefined vectors in its own AVX-512 header for mistakes.
   quantd_instruction_set(avx512 -mavx512bw -mavx512dq -mavx512vl -mf16c -mfma
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # The compiler's own __ARM_NEON is set for the baseline too.
+  quantd_instruction_set(neon -DQUANTD_NEON)
 endif()

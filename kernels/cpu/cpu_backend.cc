@@ -31,6 +31,8 @@ std::vector<InstructionSet> RunnableInstructionSets() {
     }
     sets.push_back({"avx2", &cpu::avx2::kKernels});
   }
+#elif defined(__aarch64__)
+  sets.push_back({"neon", &cpu::neon::kKernels});  // Every arm64 processor has it.
 #endif
   sets.push_back({"baseline", &cpu::baseline::kKernels});
   return sets;

@@ -123,6 +123,7 @@ struct Kernels {
 namespace baseline { extern const Kernels kKernels; }
 namespace avx2     { extern const Kernels kKernels; }
 namespace avx512   { extern const Kernels kKernels; }
+namespace neon     { extern const Kernels kKernels; }
 // clang-format on
 
 }  // namespace quantd::cpu

@@ -8,12 +8,20 @@ BackendUnderTest Cpu(const std::string& name, const CpuOptions& options) {
   return {name, [options] { return CreateCpuBackend(options); }};
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, BackendSuite,
-                         testing::Values(Cpu("baseline", {.instruction_set = "baseline"}),
-                                         Cpu("avx2", {.instruction_set = "avx2"}),
-                                         Cpu("avx512", {.instruction_set = "avx512"}),
-                                         Cpu("threaded", {.task_bytes = 100})),
-                         BackendSuite::Name);
+std::vector<BackendUnderTest> CpuBackends() {
+  return {
+      Cpu("baseline", {.instruction_set = "baseline"}),
+#if defined(__x86_64__)
+      Cpu("avx2", {.instruction_set = "avx2"}),
+      Cpu("avx512", {.instruction_set = "avx512"}),
+#elif defined(__aarch64__)
+      Cpu("neon", {.instruction_set = "neon"}),
+#endif
+      Cpu("threaded", {.task_bytes = 100}),
+  };
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, BackendSuite, testing::ValuesIn(CpuBackends()), BackendSuite::Name);
 
 TEST(Cpu, CastsAnOutputLargerThanTheCachesAtAnyAlignment) {
   // Rows of 1021 floats start at every offset within a vector.

@@ -18,6 +18,8 @@
 #include "kernels/cpu/simd/primitives_avx512.h"
 #elif defined(__AVX2__)
 #include "kernels/cpu/simd/primitives_avx2.h"
+#elif defined(QUANTD_NEON)
+#include "kernels/cpu/simd/primitives_neon.h"
 #else
 #include "kernels/cpu/simd/primitives_baseline.h"
 #endif
