@@ -6,7 +6,7 @@ source "$ROOT/scripts/emulation/bochs.sh"
 
 packages=("${BUILD_PACKAGES[@]}" "${DOWNLOAD_PACKAGES[@]}" "${FORMAT_PACKAGES[@]}" "${LINT_PACKAGES[@]}")
 if [[ $(uname -m) == x86_64 ]]; then
-  packages+=("${QEMU_PACKAGES[@]}")
+  packages+=("${QEMU_PACKAGES[@]}" "${ARM64_PACKAGES[@]}")
   host_has_avx512 || packages+=("${BOCHS_PACKAGES[@]}")
 fi
 install_packages "${packages[@]}"

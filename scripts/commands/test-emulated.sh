@@ -1,5 +1,6 @@
 # ./dev test-emulated [GTEST-FILTER]: runs the CPU kernels on processors that the host is not.
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
+source "$ROOT/scripts/emulation/arm64.sh"
 source "$ROOT/scripts/emulation/bochs.sh"
 
 CPU_TEST=$BUILD/tests/bin/cpu_test
@@ -32,6 +33,17 @@ test_older_processor() {
   expect_passed "$log" "/$best_instruction_set"
 }
 
+# The Cortex-A72 is plain Armv8.0, so a later instruction used by mistake ends the program.
+test_arm64() {
+  local log=$LOGS/arm64.log
+  build_for_arm64 cpu_test
+  say "the NEON tests, and the goldens of the portable code, on QEMU's Cortex-A72"
+  run_logged "$log" timeout --foreground "$TIME_LIMIT_SECONDS" \
+    qemu-aarch64 -cpu cortex-a72 -L "$ARM64_SYSROOT" "$(preset_folder arm64)/tests/bin/cpu_test" \
+    --gtest_color=no --gtest_filter='*/neon:*Goldens*'
+  expect_passed "$log" /neon
+}
+
 test_avx512() {
   local log=$LOGS/avx512.log command=("$CPU_TEST" --gtest_color=no "--gtest_filter=$1")
   if host_has_avx512; then
@@ -54,4 +66,5 @@ build_preset release cpu_test
 mkdir -p "$LOGS"
 test_older_processor Nehalem baseline
 test_older_processor Haswell avx2
+test_arm64
 test_avx512 "${1:-*avx512*}"

@@ -9,8 +9,10 @@ BUILD_PACKAGES=(
   libgtest-dev libgmock-dev libbenchmark-dev
 )
 FORMAT_PACKAGES=(clang-format-19)
-LINT_PACKAGES=(clang-tidy-19 shellcheck)
+LINT_PACKAGES=(clang-tidy-19 mypy shellcheck)
 QEMU_PACKAGES=(qemu-user)
+ARM64_PACKAGES=(g++-aarch64-linux-gnu)
+ARM64_SYSROOT_PACKAGES=(libabsl-dev libtbb-dev nlohmann-json3-dev libgtest-dev libgmock-dev)
 BOCHS_PACKAGES=(mmdebstrap debian-archive-keyring genisoimage cpio)
 
 installs_allowed() { [[ -z ${QUANTD_NO_INSTALL:-} ]]; }
