@@ -1,14 +1,18 @@
 # ./dev bench [NAME [ARGUMENT...]]
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/common.sh"
+source "$ROOT/scripts/lib/hqq.sh"
 
 has_gpu() { [[ $(nvidia-smi --list-gpus 2>/dev/null) == *GPU\ 0:* ]]; }
 
 built_with_cuda() { ninja -C "$BUILD" -t query cuda_bench &>/dev/null; }
 
-if (($# > 0)); then
+if [[ ${1:-} == hqq ]]; then
+  bench_hqq "${@:2}"
+  exit
+elif (($# > 0)); then
   names=("${1%_bench}")
   [[ ${names[0]} =~ ^(quantize|stream|memory|cuda)$ ]] ||
-    usage_error "there is no benchmark '$1'. Choose from quantize, stream, memory and cuda."
+    usage_error "there is no benchmark '$1'. Choose from quantize, stream, memory, cuda and hqq."
   shift
   configure_preset release
   [[ ${names[0]} != cuda ]] || built_with_cuda || die "the cuda benchmark needs a build with nvcc."

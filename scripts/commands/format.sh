@@ -7,6 +7,10 @@ if ((${#CXX_FILES[@]} > 0)); then
   install_packages "${FORMAT_PACKAGES[@]}"
   clang-format-19 -i "${CXX_FILES[@]}"
 fi
+if ((${#PYTHON_FILES[@]} > 0)); then
+  require_tool ruff
+  ruff format --no-cache --quiet "${PYTHON_FILES[@]}"
+fi
 for file in "${PROTO_FILES[@]}"; do
   require_tool buf
   buf format --write "$file"

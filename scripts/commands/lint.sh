@@ -58,6 +58,13 @@ if ((${#PROTO_FILES[@]} > 0)); then
   check "buf lint" buf lint
   check "buf format" buf format --diff --exit-code proto
 fi
+if ((${#PYTHON_FILES[@]} > 0)); then
+  require_tool ruff
+  check "ruff check" ruff check --no-cache --quiet "${PYTHON_FILES[@]}"
+  check "ruff format" ruff format --no-cache --quiet --diff "${PYTHON_FILES[@]}"
+  # PyTorch is installed only for the benchmark that needs it.
+  check mypy mypy --strict --ignore-missing-imports --cache-dir "$BUILD/mypy" "${PYTHON_FILES[@]}"
+fi
 if ((${#CXX_FILES[@]} > 0)); then
   check clang-format clang-format-19 --dry-run --Werror "${CXX_FILES[@]}"
   run_clang_tidy

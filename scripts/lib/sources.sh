@@ -14,13 +14,14 @@ select_sources() {
   done
   if (($# == 0)); then mapfile -t files < <(all_sources); fi
 
-  CXX_FILES=() PROTO_FILES=() SHELL_FILES=()
+  CXX_FILES=() PROTO_FILES=() PYTHON_FILES=() SHELL_FILES=()
   for file in "${files[@]}"; do
     case $file in
       *.cc | *.h | *.cu | *.cuh) CXX_FILES+=("$file") ;;
       *.proto) PROTO_FILES+=("$file") ;;
+      *.py) PYTHON_FILES+=("$file") ;;
       *.sh | */dev | */.ci/run) SHELL_FILES+=("$file") ;;
-      *) (($# == 0)) || usage_error "$file is not a C++, CUDA, proto or shell file." ;;
+      *) (($# == 0)) || usage_error "$file is not a C++, CUDA, proto, Python or shell file." ;;
     esac
   done
 }

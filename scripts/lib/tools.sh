@@ -2,7 +2,7 @@
 
 TOOLS=$BUILD/tools
 PATH=$PATH:$TOOLS/bin
-declare -A TOOL_VERSIONS=([buf]=1.66.0 [grpcurl]=1.9.3)
+declare -A TOOL_VERSIONS=([buf]=1.66.0 [grpcurl]=1.9.3 [ruff]=0.16.9)
 
 install_tool_from_conda_forge() {
   local name=$1 version=$2
@@ -24,6 +24,10 @@ install_tool_from_its_release() {
       url=https://github.com/fullstorydev/grpcurl/releases/download/v$version
       url+=/grpcurl_${version}_linux_${machine/aarch64/arm64}.tar.gz
       member=grpcurl
+      ;;
+    ruff)
+      url=https://github.com/astral-sh/ruff/releases/download/$version/ruff-$machine-unknown-linux-gnu.tar.gz
+      member=ruff-$machine-unknown-linux-gnu/ruff
       ;;
   esac
   install_packages "${DOWNLOAD_PACKAGES[@]}"
