@@ -11,8 +11,8 @@ add_library(quantd_cuda_device OBJECT
   device/hqq_kernels.cu
   device/long_block_kernel.cu
   device/panel_kernel.cu
+  device/patch_kernel.cu
   device/range_kernels.cu
-  device/strip_kernel.cu
   device/transpose_kernel.cu)
 
 add_library(quantd_cuda

@@ -15,12 +15,13 @@ namespace {
 constexpr int64_t kUsualPanelBytes = 32 << 10;
 // Transposed scales are consecutive down a panel, and this many fill whole 32-byte sectors.
 constexpr int64_t kTransposedPanelRows = 16;
+// This many of the smallest scales fill a sector.
+constexpr int64_t kSectorScales = 32;
 // The width of the groups that a matrix with one scale is cut into.
 constexpr int64_t kOneBlockGroupRuns = 32;
-// A column's scale is computed once for each band. A group's is computed for each row, so its bands are short
-// to give more thread blocks.
-constexpr int kColumnBandRows = 64;
-constexpr int kGroupBandRows = 8;
+constexpr int64_t kMostPatchColumns = 1024;
+// Each patch loads its columns' scales or ranges, which this many rows make a small share of its traffic.
+constexpr int64_t kColumnPatchRows = 256;
 // Fewer for each lane, and merging the lanes would cost more than reading the values.
 constexpr int64_t kLeastValuesPerLane = 4;
 
@@ -57,9 +58,12 @@ PanelPlan PlanPanels(const DeviceMatrix& matrix) {
       matrix.block_rows > 1 ? 1 : std::clamp<int64_t>(kUsualPanelBytes / BlockBytes(matrix), 1, kThreads);
   const int64_t row_multiple = std::min(RowsStoredTogether(matrix.recipe), most_blocks);
 
-  // Panels are of nearly equal width, so that the last one is no sliver.
-  const int64_t panels_across = CeilDiv(blocks_per_row, most_blocks / row_multiple);
-  const int64_t blocks_across = CeilDiv(blocks_per_row, panels_across);
+  // Panels are of nearly equal width, so that the last one is no sliver; but where they hold many blocks,
+  // their scales start at a sector if the row's do.
+  const int64_t widest = most_blocks / row_multiple;
+  const int64_t panels_across = CeilDiv(blocks_per_row, widest);
+  const int64_t step = panels_across > 1 && widest % kSectorScales == 0 ? kSectorScales : 1;
+  const int64_t blocks_across = RoundUp(CeilDiv(blocks_per_row, panels_across), step);
   const int64_t blocks_down =
       std::min(most_blocks / blocks_across / row_multiple * row_multiple, matrix.rows);
   const int64_t runs_across = blocks_across * block_runs;
@@ -77,6 +81,22 @@ PanelPlan PlanPanels(const DeviceMatrix& matrix) {
   };
 }
 
+absl::Status LaunchPatches(const void* kernel, const DeviceMatrix& matrix, cudaStream_t stream,
+                           auto... arguments) {
+  const auto columns =
+      static_cast<int64_t>(std::min({std::bit_floor<uint64_t>(matrix.block_columns * kPatchWholeBlocks),
+                                     std::bit_ceil<uint64_t>(matrix.pitch), uint64_t{kMostPatchColumns}}));
+  const bool by_column = matrix.blocks_span_all_rows && !matrix.is_one_block();
+  const PatchPlan plan{
+      .patches_across = static_cast<uint32_t>(CeilDiv(matrix.columns, columns)),
+      .rows = static_cast<uint32_t>(by_column ? kColumnPatchRows : kPatchRows),
+      .columns_log2 = static_cast<uint32_t>(std::countr_zero<uint64_t>(columns)),
+      .block_columns = SmallDivisor::Of(std::min(matrix.block_columns, columns)),
+  };
+  return Launch(kernel, {CeilDiv(matrix.rows, plan.rows) * plan.patches_across}, stream, matrix, plan,
+                arguments...);
+}
+
 absl::Status AllowSharedBytes(const void* kernel, int bytes) {
   return Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
                "cudaFuncSetAttribute");
@@ -88,7 +108,7 @@ absl::Status PrepareKernels() {
   QUANTD_RETURN_IF_ERROR(AllowSharedBytes(PanelKernel(), kMaxPanelBytes));
   QUANTD_RETURN_IF_ERROR(AllowSharedBytes(LongBlockKernel(), kWindowBytes));
   for (const void* kernel : {CastKernel(DType::kF32), CastKernel(DType::kBF16), CastKernel(DType::kF16),
-                             StripKernel(), DequantizeKernel(), TransposeKernel(), GroupRangeKernel(),
+                             PatchKernel(), DequantizeKernel(), TransposeKernel(), GroupRangeKernel(),
                              ColumnRangeKernel(), HqqStartKernel(), HqqZeroKernel(), HqqErrorKernel()}) {
     QUANTD_RETURN_IF_ERROR(AllowSharedBytes(kernel, 0));
   }
@@ -101,11 +121,7 @@ absl::Status LaunchQuantize(const DeviceMatrix& matrix, cudaStream_t stream) {
     const int64_t bytes = matrix.rows * matrix.columns * WorkingFloatBytes(input);
     return Launch(CastKernel(input), {CeilDiv(bytes, kCastBytes)}, stream, matrix);
   }
-  if (SplitsRuns(matrix.block_columns, matrix.columns)) {
-    const int band_rows = matrix.blocks_span_all_rows ? kColumnBandRows : kGroupBandRows;
-    const int64_t strips = CeilDiv(matrix.columns, kStripColumns) * CeilDiv(matrix.rows, band_rows);
-    return Launch(StripKernel(), {strips}, stream, matrix, band_rows);
-  }
+  if (SplitsRuns(matrix.block_columns, matrix.columns)) return LaunchPatches(PatchKernel(), matrix, stream);
   if (BlockBytes(matrix) > kMaxPanelBytes) {
     const int64_t window_bytes = std::min<int64_t>(BlockBytes(matrix), kWindowBytes);
     return Launch(LongBlockKernel(), {matrix.rows * matrix.blocks_per_row, window_bytes}, stream, matrix);
@@ -117,8 +133,7 @@ absl::Status LaunchQuantize(const DeviceMatrix& matrix, cudaStream_t stream) {
 }
 
 absl::Status LaunchDequantize(const DeviceMatrix& matrix, DType output, cudaStream_t stream) {
-  const int64_t threads = matrix.rows * matrix.pitch / kDequantizedValues;
-  return Launch(DequantizeKernel(), {CeilDiv(threads, kThreads)}, stream, matrix, output);
+  return LaunchPatches(DequantizeKernel(), matrix, stream, output);
 }
 
 absl::Status LaunchTranspose(const Transposition& words, cudaStream_t stream) {

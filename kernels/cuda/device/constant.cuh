@@ -2,7 +2,7 @@
 // recipe for every value; given a copy whose fields are constants, it compiles to straight code.
 #pragma once
 
-#include "kernels/format/dtype.h"
+#include "kernels/format/recipe.h"
 
 namespace quantd::cuda {
 
@@ -21,6 +21,18 @@ __device__ __forceinline__ void WithConstant(decltype(kFirst) value, const Use& 
 template <class Use>
 __device__ __forceinline__ void WithWorkingFloat(DType dtype, const Use& use) {
   WithConstant<DType::kF32, DType::kBF16, DType::kF16>(dtype, use);
+}
+
+// Calls use(known) with a copy of the recipe whose element is a constant. Not for a cast.
+template <class Use>
+__device__ __forceinline__ void WithKnownElement(const Recipe& recipe, const Use& use) {
+  using enum Element;
+  WithConstant<kI4, kI8, kU4, kE2M1, kE4M3, kU8, kI8Restricted, kE5M2, kU2>(recipe.element,
+                                                                            [&]<Element kElement>() {
+                                                                              Recipe known = recipe;
+                                                                              known.element = kElement;
+                                                                              use(known);
+                                                                            });
 }
 
 }  // namespace quantd::cuda

@@ -81,10 +81,7 @@ __device__ __forceinline__ void StoreSlice(const DeviceMatrix& matrix, int64_t i
   }
 #endif
   SliceCodes codes;
-  WithConstant<Element::kI4, Element::kI8, Element::kU4, Element::kE2M1, Element::kE4M3, Element::kU8,
-               Element::kI8Restricted, Element::kE5M2, Element::kU2>(recipe.element, [&]<Element kElement>() {
-    Recipe known = recipe;
-    known.element = kElement;
+  WithKnownElement(recipe, [&](const Recipe& known) {
 #pragma unroll
     for (int i = 0; i < kSliceValues; ++i) codes[i] = EncodeValue(known, scaled[i]);
   });

@@ -24,6 +24,10 @@ struct SmallDivisor {
   }
 };
 
+QUANTD_INLINE uint32_t operator/(uint32_t dividend, SmallDivisor divisor) {
+  return static_cast<uint32_t>(static_cast<uint64_t>(2 * dividend) * divisor.multiplier >> 32);
+}
+
 // How a matrix is cut into panels: rectangles of at most kThreads whole blocks that fit in shared memory. A
 // block of several rows has a panel to itself, so each block's runs are always consecutive there.
 struct PanelPlan {
@@ -47,17 +51,25 @@ const void* LongBlockKernel();
 inline constexpr int kWindowBytes = 96 << 10;  // Some GPUs allow a thread block only 99 KiB.
 inline constexpr int kHeldBytes = 32 << 10;    // What follows the first window waits in registers.
 
-// Takes (DeviceMatrix, int band_rows). A thread block for each kStripColumns of each band of rows.
-const void* StripKernel();
-inline constexpr int kStripColumns = 2 * kThreads;
-
 // Takes (DeviceMatrix). A thread block for each kCastBytes of input.
 const void* CastKernel(DType input);
 inline constexpr int kCastBytes = 16 << 10;
 
-// Takes (DeviceMatrix, DType output). A thread for each kDequantizedValues of the padded rows.
+// How a matrix is cut into patches: rectangles of one size, whatever the edges of its blocks.
+struct PatchPlan {
+  uint32_t patches_across = 0;
+  uint32_t rows = 0;
+  uint32_t columns_log2 = 0;
+  SmallDivisor block_columns;  // The matrix's, but at most a patch's.
+};
+
+inline constexpr int kPatchRows = 16;  // Divides a tile's rows, and fills sectors with transposed scales.
+inline constexpr int kPatchWholeBlocks = 64;  // The most in a row.
+inline constexpr int kMaxPatchBlocks = kPatchRows * (kPatchWholeBlocks + 1);
+
+// These take (DeviceMatrix, PatchPlan), and the second also (DType output). A thread block for each patch.
+const void* PatchKernel();
 const void* DequantizeKernel();
-inline constexpr int kDequantizedValues = 4;
 
 // Widens the ranges in `low` and `high` to hold a matrix's values.
 struct RangeSearch {

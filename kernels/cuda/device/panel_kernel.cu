@@ -12,10 +12,6 @@
 namespace quantd::cuda {
 namespace {
 
-__device__ __forceinline__ uint32_t operator/(uint32_t dividend, SmallDivisor divisor) {
-  return __umulhi(2 * dividend, divisor.multiplier);
-}
-
 // This thread block's panel, cut short at the matrix's edges.
 struct Panel {
   int64_t first_block_row;

@@ -14,9 +14,10 @@ namespace {
 using cuda::kCastBytes;
 using cuda::kHeldBytes;
 using cuda::kMaxPanelBytes;
+using cuda::kPatchRows;
+using cuda::kPatchWholeBlocks;
 using cuda::kRangeBandRows;
 using cuda::kSegmentValues;
-using cuda::kStripColumns;
 using cuda::kWindowBytes;
 
 class KernelsTest : public GpuTest {
@@ -30,7 +31,16 @@ class KernelsTest : public GpuTest {
     return matrix;
   }
 
-  // For a scheme that needs no range.
+  void ExpectReferenceRoundTrip(std::string_view preset, const HostTensor& input) {
+    ExpectReferenceResult(preset, input);
+    const Layout layout = LayoutOf(preset, input);
+    const TensorMap parts = QuantizeOn(*CreateReferenceBackend(), preset, input).value();
+    EXPECT_EQ(Difference(DequantizeOn(backend(), layout, parts, input.dtype),
+                         DequantizeOn(*CreateReferenceBackend(), layout, parts, input.dtype)),
+              "")
+        << preset;
+  }
+
   void ExpectReferenceErrors(std::string_view preset, const HostTensor& input) {
     SCOPED_TRACE(preset);
     OwnedJob actual(LayoutOf(preset, input), input);
@@ -187,10 +197,14 @@ TEST_F(KernelsTest, AWordOfZerosMayComeFromSeveralThreadBlocks) {
   }
 }
 
-TEST_F(KernelsTest, OddGroupsAndColumnsSpanStripsAndBands) {
-  const HostTensor input = AwkwardMatrix(DType::kF16, 67, 2 * kStripColumns + 2, false, random());
-  for (const char* name : {"int4-g3-asym", "int8-g1", "int4-column-asym", "fp8-column-static"})
-    ExpectReferenceResult(name, input);
+TEST_F(KernelsTest, BlocksStraddlePatches) {
+  const HostTensor wide = AwkwardMatrix(DType::kF16, kPatchRows + 3, 3100, false, random());
+  for (const char* name :
+       {"int4-g3-asym", "int8-g1", "fp8-g17", "int4-g1023", "int8-g1025-asym", "int8-g2500"})
+    ExpectReferenceRoundTrip(name, wide);
+  const HostTensor tall = AwkwardMatrix(DType::kF32, 300, 2 * kPatchWholeBlocks + 2, false, random());
+  for (const char* name : {"int4-column-asym", "fp8-column-static", "fp8-block"})
+    ExpectReferenceRoundTrip(name, tall);
 }
 
 TEST_F(KernelsTest, ARangeIsFoundAtEitherEndOfEachSegmentAndBand) {
@@ -208,15 +222,8 @@ TEST_F(KernelsTest, ARangeIsFoundAtEitherEndOfEachSegmentAndBand) {
 
 TEST_F(KernelsTest, TransposedSquaresAreCutShortAtBothEdges) {
   const HostTensor input = NormalMatrix(DType::kF16, 33, 288, random());
-  for (const char* name : {"gemlite-8-8-None", "gemlite-8-4-32", "gemlite-16-4-32", "gemlite-32-4-None"}) {
-    ExpectReferenceResult(name, input);
-    const Layout layout = LayoutOf(name, input);
-    const TensorMap parts = *QuantizeOn(*CreateReferenceBackend(), name, input);
-    EXPECT_EQ(Difference(DequantizeOn(backend(), layout, parts, DType::kF16),
-                         DequantizeOn(*CreateReferenceBackend(), layout, parts, DType::kF16)),
-              "")
-        << name;
-  }
+  for (const char* name : {"gemlite-8-8-None", "gemlite-8-4-32", "gemlite-16-4-32", "gemlite-32-4-None"})
+    ExpectReferenceRoundTrip(name, input);
 }
 
 TEST_F(KernelsTest, HqqAddsALongBlockThroughEveryLevel) {
