@@ -71,14 +71,14 @@ class CudaBackend final : public Backend {
     if (job.layout.rows() == 0) return absl::OkStatus();
     if (IsHqq(job.layout.recipe().rule)) return hqq_.Enqueue(job, pipeline_);
     return pipeline_.AddInPieces(
-        job.layout.rows(), job.layout.row_multiple(),
+        job.layout.rows(), PieceRowMultiple(job.layout),
         [&](int64_t first, int64_t rows) { return QuantizePiece(job, first, rows); });
   }
 
   absl::Status Enqueue(DequantizeJob& job) {
     job.unsound = false;
     return pipeline_.AddInPieces(
-        job.layout.rows(), job.layout.row_multiple(),
+        job.layout.rows(), PieceRowMultiple(job.layout),
         [&](int64_t first, int64_t rows) { return DequantizePiece(job, first, rows); });
   }
 

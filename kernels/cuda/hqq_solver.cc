@@ -114,8 +114,9 @@ absl::Status HqqSolver::Enqueue(QuantizeJob& job, Pipeline& pipeline) {
       layout.rows(), 1, [&](int64_t first, int64_t rows) { return UploadPiece(job, tensor, first, rows); }));
   QUANTD_RETURN_IF_ERROR(pipeline.Drain());
   QUANTD_RETURN_IF_ERROR(Solve(tensor, array(2), pipeline));
-  return pipeline.AddInPieces(
-      layout.rows(), 1, [&](int64_t first, int64_t rows) { return QuantizePiece(job, first, rows, tensor); });
+  return pipeline.AddInPieces(layout.rows(), PieceRowMultiple(layout), [&](int64_t first, int64_t rows) {
+    return QuantizePiece(job, first, rows, tensor);
+  });
 }
 
 void HqqSolver::Trim(int64_t kept_bytes) {

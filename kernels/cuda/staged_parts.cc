@@ -17,6 +17,10 @@ void CopyLines(Lines<std::byte> to, Lines<const std::byte> from, int64_t lines, 
   }
 }
 
+int64_t PieceRowMultiple(const Layout& layout) {
+  return layout.recipe().codes.transposed_word_bytes > 0 ? kTransposedSide : layout.row_multiple();
+}
+
 StagedParts::StagedParts(const Layout& layout, int64_t first_row, int64_t rows, int64_t pitch)
     : layout_(&layout), rows_(rows), pitch_(pitch) {
   const Recipe& recipe = layout.recipe();
@@ -27,8 +31,9 @@ StagedParts::StagedParts(const Layout& layout, int64_t first_row, int64_t rows, 
   };
   if (has_planes()) {
     arrays_[kCodes] = PlanesOf(Layout::kData, first_row);
-    // So that a warp's words start a sector in every plane.
-    arrays_[kCodes].staged_pitch = RoundUp(rows, kTransposedSide) * data.record_bytes;
+    // So that a warp's words start a sector in every plane. A few rows would be mostly padding.
+    if (rows > kTransposedSide)
+      arrays_[kCodes].staged_pitch = RoundUp(rows, kTransposedSide) * data.record_bytes;
   } else {
     arrays_[kCodes] = within_rows(0, layout.code_row_bytes(), code_pitch_bytes());
   }

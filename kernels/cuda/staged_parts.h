@@ -20,6 +20,9 @@ struct Lines {
 
 void CopyLines(Lines<std::byte> to, Lines<const std::byte> from, int64_t lines, int64_t line_bytes);
 
+// Where a job may be cut into pieces. Transposed codes need enough rows to fill a sector of each plane.
+int64_t PieceRowMultiple(const Layout& layout);
+
 // The codes, scale records and zeros of some rows, one array after another.
 class StagedParts {
  public:

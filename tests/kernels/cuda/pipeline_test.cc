@@ -72,6 +72,12 @@ TEST_F(PipelineTest, TinyJobsShareTheirCopies) {
   EXPECT_EQ(spy.Count("cudaMemcpyAsync"), 2);
 }
 
+TEST_F(PipelineTest, WideTransposedRowsStillTravelTogether) {
+  const RuntimeSpy spy;
+  ExpectReferenceResult("gemlite-8-8-None", Matrix(64, 1024));
+  EXPECT_EQ(spy.Count("cudaEventRecord"), 2);
+}
+
 TEST_F(PipelineTest, AllocatesNothingWhileRowsFit) {
   const RuntimeSpy spy;
   ExpectReferenceResults(300, 1, 1);
