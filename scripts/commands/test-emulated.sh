@@ -7,6 +7,9 @@ CPU_TEST=$BUILD/tests/bin/cpu_test
 LOGS=$BUILD/emulation/logs
 TIME_LIMIT_SECONDS=${QUANTD_EMULATION_SECONDS:-900}
 
+# Most of the suite's time goes to these, and other tests reach the same instructions on smaller inputs.
+TOO_SLOW_FOR_BOCHS='*AwkwardShapes*:*VeryWideRows*:*DequantizesAndSumsErrors*:*ItsBatch*'
+
 # expect_passed LOG NAME: the log shows a test passing whose name contains NAME.
 expect_passed() {
   grep -q "^\[       OK \] .*$2" "$1" || die "no test${2:+ of $2} passed. See $1"
@@ -67,4 +70,6 @@ mkdir -p "$LOGS"
 test_older_processor Nehalem baseline
 test_older_processor Haswell avx2
 test_arm64
-test_avx512 "${1:-*avx512*}"
+avx512_tests='*avx512*'
+host_has_avx512 || avx512_tests+=-$TOO_SLOW_FOR_BOCHS
+test_avx512 "${1:-$avx512_tests}"

@@ -53,7 +53,7 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("timer", help="the path of the hqq_timer program")
-    parser.add_argument("--rows", type=positive, default=4096, help="of 4096 values")
+    parser.add_argument("--rows", type=positive, default=1024, help="of 4096 values")
     parser.add_argument("--repeats", type=positive, default=3)
     arguments = parser.parse_args()
 
