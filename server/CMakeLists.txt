@@ -1,10 +1,41 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
 add_compile_definitions(QUANTD_VERSION="${PROJECT_VERSION}")
 
-add_library(quantd_policy policy/checkpoint_plan.cc policy/model_config.cc policy/tensor_role.cc)
-target_link_libraries(quantd_policy PUBLIC quantd_format PRIVATE nlohmann_json::nlohmann_json)
+add_library(quantd_policy
+  policy/attention_config.cc
+  policy/checkpoint_plan.cc
+  policy/compressed_tensors_config.cc
+  policy/embedding_plan.cc
+  policy/explain.cc
+  policy/export_settings.cc
+  policy/given_scales.cc
+  policy/glob.cc
+  policy/json.cc
+  policy/json_field.cc
+  policy/layer.cc
+  policy/layer_plan.cc
+  policy/linear_config.cc
+  policy/matcher.cc
+  policy/model_config.cc
+  policy/pattern.cc
+  policy/policy.cc
+  policy/regex.cc
+  policy/resolver.cc
+  policy/review_fused_layers.cc
+  policy/review_layers.cc
+  policy/review_rules.cc
+  policy/review_shapes.cc
+  policy/selector.cc
+  policy/spelling.cc
+  policy/tensor_role.cc
+  policy/tensorcast_policy.cc
+  policy/torchao_config.cc
+  policy/treatment.cc
+  policy/unicode.cc)
+target_link_libraries(quantd_policy PUBLIC quantd_format PRIVATE absl::flat_hash_map PkgConfig::pcre2)
 
 add_library(quantd_scheduler scheduler/memory_budget.cc scheduler/scheduler.cc)
 target_link_libraries(quantd_scheduler PUBLIC quantd_format Threads::Threads)
@@ -31,6 +62,8 @@ add_library(quantd_rpc
   rpc/measure_operation.cc
   rpc/operation.cc
   rpc/plan.cc
+  rpc/plan_convert.cc
+  rpc/plan_embeddings.cc
   rpc/quantize_operation.cc
   rpc/result_writer.cc
   rpc/scheme_proto.cc

@@ -3,8 +3,11 @@ add_library(quantd_client_files
   checkpoint.cc
   cleanup.cc
   destination.cc
+  enum_words.cc
   file.cc
+  fold_names.cc
   json.cc
+  module_list.cc
   native_format.cc
   native_restore.cc
   part_writer.cc
@@ -21,6 +24,10 @@ add_executable(quantctl
   dequantize_command.cc
   error_report.cc
   main.cc
+  plan_command.cc
+  plan_json.cc
+  plan_table.cc
+  planning.cc
   private_server.cc
   progress.cc
   quantize_command.cc

@@ -27,6 +27,110 @@ std::string CheckFormat(const std::string& value) {
   return value == "native" ? "" : "unknown format " + Quote(value) + "; the only one so far is native";
 }
 
+std::string CheckAssignment(const std::string& value) {
+  return value.find('=') == std::string::npos ? Quote(value) + " lacks an =" : "";
+}
+
+void AddSelectorFlags(CLI::App& command, SelectorArguments& flags) {
+  const char* group = "Selector (give one; the actions count as one)";
+  const auto text = [&](const char* name, const char* type, std::string& value, const char* help) {
+    command.add_option(name, value, help)->type_name(type)->check(CheckNotEmpty)->group(group);
+  };
+  const auto maybe_empty = [&](const char* name, const char* type, std::optional<std::string>& value,
+                               const char* help) {
+    command
+        .add_option_function<std::string>(
+            name, [&value](const std::string& given) { value = given; }, help)
+        ->type_name(type)
+        ->group(group);
+  };
+  // One value for each use of the flag, so that IN may follow it.
+  const auto list = [&](const char* name, const char* type, std::vector<std::string>& values,
+                        const char* help) {
+    const auto add = [&values](const std::string& given) { values.push_back(given); };
+    return command.add_option_function<std::string>(name, add, help)
+        ->trigger_on_parse()
+        ->type_name(type)
+        ->check(CheckNotEmpty)
+        ->group(group);
+  };
+  const auto flag = [&](const char* name, bool& value, const char* help) {
+    command.add_flag(name, value, help)->group(group);
+  };
+
+  text("--scheme", "NAME", flags.scheme,
+       "A name from `quantctl schemes`, for every Linear but lm_head and routers");
+  maybe_empty("--torchao-config", "STRING", flags.torchao_config,
+              "SGLang's config string, such as int4wo-128");
+  text("--policy", "FILE", flags.policy_file, "A policy file, or a compressed-tensors quantization_config");
+  text("--linear-action", "ACTION", flags.linear_action,
+       "TensorCast's action for all layers, such as W8A8_DYNAMIC");
+  text("--backbone-action", "ACTION", flags.backbone_action, "Its action for all but the routed experts");
+  text("--attention-action", "ACTION", flags.attention_action, "INT8 or FP8");
+
+  group = "With --torchao-config";
+  maybe_empty("--torchao-filter", "TEXT", flags.torchao_filter,
+              "What a name must contain, instead of proj; '' takes every Linear");
+  flag("--torchao-lenient", flags.torchao_lenient, "Read an undocumented string as SGLang does");
+
+  group = "With the actions";
+  list("--option", "KEY=VALUE", flags.options, "An option, such as weight_group_size=32")
+      ->check(CheckAssignment);
+  flag("--quantize-lmhead", flags.quantize_lmhead, "Give lm_head the linear action too");
+  flag("--strip-inner", flags.strip_inner, "Match rules against names without their _inner. wrappers");
+  flag("--diffusion", flags.diffusion, "Take every Linear in a diffusion transformer's blocks");
+
+  group = "With any selector";
+  list("--exclude", "PATTERN", flags.exclude, "Leave layers alone: a substring, a wildcard or re:EXPRESSION");
+  flag("--exclude-from-config", flags.exclude_from_config,
+       "Leave alone what the model's quantization_config does");
+  list("--fused", "A,B,...", flags.fused_groups, "Siblings that a runtime fuses, such as to_q,to_k,to_v");
+  list("--role", "PATTERN=ROLE", flags.roles, "Correct a tensor's role, as with '*.mlp.gate=linear'")
+      ->check(CheckAssignment);
+  text("--model-config", "FILE", flags.model_config,
+       "The model's config.json, if it does not lie with the weights");
+  command
+      .add_option("--tensor-parallel", flags.tensor_parallel,
+                  "Check the groups against a split over N devices")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 16))
+      ->group(group);
+}
+
+std::string CheckSelector(const SelectorArguments& flags) {
+  const int selectors = static_cast<int>(!flags.scheme.empty()) +
+                        static_cast<int>(flags.torchao_config.has_value()) +
+                        static_cast<int>(!flags.policy_file.empty()) + static_cast<int>(flags.has_actions());
+  if (selectors != 1) {
+    return std::string(selectors == 0 ? "a selector is required" : "only one selector is allowed") +
+           ": --scheme, --torchao-config, --policy, or --linear-action and the other actions";
+  }
+  if (!flags.torchao_config && (flags.torchao_filter || flags.torchao_lenient)) {
+    return "--torchao-filter and --torchao-lenient need --torchao-config";
+  }
+  if (!flags.has_actions() &&
+      (!flags.options.empty() || flags.quantize_lmhead || flags.strip_inner || flags.diffusion)) {
+    return "--option, --quantize-lmhead, --strip-inner and --diffusion need an action; a policy file has "
+           "fields for them";
+  }
+  return "";
+}
+
+CLI::App* AddPlanCommand(CLI::App& app, Arguments& arguments) {
+  CLI::App* plan =
+      app.add_subcommand("plan", "Show each layer's scheme, the rule behind it, and what will go wrong");
+  plan->add_option("IN", arguments.input, "A .safetensors file, a model folder, or a JSON list of modules")
+      ->type_name("PATH")
+      ->required()
+      ->check(CheckNotEmpty);
+  plan->add_flag("--json", arguments.json, "Print JSON, with an entry for every layer");
+  plan->add_option("--explain", arguments.explain, "Show each rule that was tried on this layer")
+      ->type_name("LAYER")
+      ->check(CheckNotEmpty);
+  AddSelectorFlags(*plan, arguments.selector);
+  return plan;
+}
+
 }  // namespace
 
 std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
@@ -37,10 +141,11 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
   app.set_version_flag("--version", "quantctl " QUANTD_VERSION);
   app.require_subcommand(0, 1);
   CLI::App* quantize = app.add_subcommand("quantize", "Quantize a .safetensors file or a model folder");
+  CLI::App* plan = AddPlanCommand(app, arguments);
   CLI::App* dequantize = app.add_subcommand("dequantize", "Turn native output back into floats");
   CLI::App* schemes = app.add_subcommand("schemes", "List the schemes");
   CLI::App* info = app.add_subcommand("info", "Show the server's version, devices and memory");
-  for (CLI::App* level : {&app, quantize, dequantize, schemes, info}) {
+  for (CLI::App* level : {&app, quantize, plan, dequantize, schemes, info}) {
     level
         ->add_option("--server", arguments.server,
                      "HOST:PORT or unix:PATH; without it, a private quantd starts")
@@ -60,10 +165,7 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
         ->check(CheckNotEmpty);
     command->add_flag("--overwrite", arguments.overwrite, "Replace OUT once the new output is complete");
   }
-  quantize->add_option("--scheme", arguments.scheme, "A name from `quantctl schemes`, such as int4wo-128")
-      ->type_name("NAME")
-      ->required()
-      ->check(CheckNotEmpty);
+  AddSelectorFlags(*quantize, arguments.selector);
   quantize->add_option("--format", format, "native: the default for a file, and required for a folder")
       ->type_name("FORMAT")
       ->check(CheckFormat);
@@ -77,8 +179,13 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
     return BadUsage(error.what());
   }
 
-  if (app.get_subcommands().empty()) return BadUsage("give a command: quantize, dequantize, schemes or info");
+  if (app.get_subcommands().empty()) return BadUsage("give a command: quantize, plan, dequantize, schemes or info");
   if (dequantize->parsed()) arguments.command = Command::kDequantize;
+  if (quantize->parsed() || plan->parsed()) {
+    if (const std::string problem = CheckSelector(arguments.selector); !problem.empty())
+      return BadUsage(problem);
+  }
+  if (plan->parsed()) arguments.command = Command::kPlan;
   if (schemes->parsed()) arguments.command = Command::kSchemes;
   if (quantize->parsed()) {
     arguments.command = Command::kQuantize;

@@ -4,13 +4,15 @@
 #include <string>
 #include <variant>
 
+#include "client/cli/selector_arguments.h"
+
 namespace quantd::client {
 
 inline constexpr int kExitDone = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitBadUsage = 2;
 
-enum class Command : uint8_t { kQuantize, kDequantize, kSchemes, kInfo };
+enum class Command : uint8_t { kQuantize, kPlan, kDequantize, kSchemes, kInfo };
 
 struct Arguments {
   Command command = Command::kInfo;
@@ -18,7 +20,9 @@ struct Arguments {
 
   std::string input;
   std::string output;
-  std::string scheme;
+  SelectorArguments selector;
+  std::string explain;
+  bool json = false;
   bool overwrite = false;
   bool statistics = false;
 };

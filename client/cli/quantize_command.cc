@@ -11,10 +11,11 @@
 #include "client/cli/destination.h"
 #include "client/cli/native_format.h"
 #include "client/cli/progress.h"
+#include "client/cli/plan_view.h"
+#include "client/cli/planning.h"
 #include "client/cli/server_link.h"
 #include "client/cli/staged_output.h"
 #include "client/cli/transfer.h"
-#include "client/cpp/errors.h"
 #include "client/cpp/status_macros.h"
 #include "client/cpp/text.h"
 
@@ -35,23 +36,6 @@ absl::Status PrintDevices(const Client& client, const std::string& address) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::PlanCheckpointResponse> Plan(const Client& client, const Checkpoint& checkpoint,
-                                                const std::string& scheme) {
-  v1::PlanCheckpointRequest request;
-  for (const Shard& shard : checkpoint.shards) {
-    for (const StoredTensor& tensor : shard.header.tensors) *request.add_tensors() = tensor.spec;
-  }
-  // Protobuf would refuse invalid UTF-8, with a worse message than that for an unknown scheme.
-  request.mutable_selector()->mutable_scheme()->set_preset(Printable(scheme));
-  request.set_format(v1::CHECKPOINT_FORMAT_NATIVE);
-  request.set_model_config(checkpoint.config);
-  absl::StatusOr<v1::PlanCheckpointResponse> plan = client.PlanCheckpoint(std::move(request));
-  if (ReasonOf(plan.status()) == "INVALID_MODEL_CONFIG") {
-    return WithContext(checkpoint.config_path.string(), plan.status());
-  }
-  return plan;
-}
-
 absl::Status NothingSelected(const Checkpoint& checkpoint, const v1::PlanCheckpointResponse& plan) {
   if (plan.tensors().empty()) return FileError(checkpoint.path, "nothing to quantize: it holds no tensors");
   // The largest tensor is the one that the user most likely meant.
@@ -67,8 +51,7 @@ absl::Status NothingSelected(const Checkpoint& checkpoint, const v1::PlanCheckpo
   }
   return FileError(
       checkpoint.path,
-      absl::StrFormat("nothing to quantize: --scheme selects the weights of Linear layers, and finds "
-                      "none among %s; the largest is %s (%s)",
+      absl::StrFormat("nothing to quantize: the selector takes none of the %s; the largest is %s (%s)",
                       Count(index, "tensor"), Quote(plan.tensors(largest).name()),
                       plan.tensors(largest).explanation()));
 }
@@ -79,7 +62,10 @@ absl::Status PresentPlan(const Checkpoint& checkpoint, const v1::PlanCheckpointR
     if (tensor.has_scheme()) presets.insert(tensor.scheme().preset());
   }
   if (!presets.empty()) PrintLine("Scheme:  " + absl::StrJoin(presets, ", "));
-  for (const v1::Finding& finding : plan.findings()) PrintWarning(finding.message());
+  PrintExclusions(plan.policy());
+  for (const v1::Finding& finding : plan.findings()) {
+    if (finding.reason() != "NOTHING_SELECTED") PrintWarning(DescribeFinding(finding));
+  }
   return presets.empty() ? NothingSelected(checkpoint, plan) : absl::OkStatus();
 }
 
@@ -125,7 +111,8 @@ absl::Status RunQuantize(const Arguments& arguments) {
   return WithServer(arguments.server, [&](const Client& client) -> absl::Status {
     QUANTD_TRY(PrintDevices(client, arguments.server));
     const auto start = std::chrono::steady_clock::now();
-    QUANTD_ASSIGN(const v1::PlanCheckpointResponse plan, Plan(client, checkpoint, arguments.scheme));
+    QUANTD_ASSIGN(const v1::PlanCheckpointResponse plan,
+                  PlanCheckpoint(client, checkpoint, arguments.selector));
     QUANTD_TRY(PresentPlan(checkpoint, plan));
     QUANTD_TRY(WriteOutput(client, checkpoint, side_files, plan, destination, arguments.statistics));
     PrintSummary(plan.totals(), destination,

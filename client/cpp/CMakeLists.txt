@@ -6,6 +6,7 @@ add_library(quantd_client
   coverage.cc
   errors.cc
   in_memory.cc
+  plan_calls.cc
   result_checker.cc
   slabbed_parts.cc
   tensor_spec.cc

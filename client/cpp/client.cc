@@ -22,38 +22,6 @@ constexpr const char* kGetServerInfo = "/quantd.v1.QuantdService/GetServerInfo";
 
 // Above this a stream, which copies less, is no slower; and a request this small fits in a socket's buffer.
 constexpr size_t kMaxUnaryBytes = size_t{128} << 10;
-constexpr size_t kPlanPieceBytes = size_t{512} << 10;
-
-// Stops early if the call has ended.
-void SendPlanRequest(v1::PlanCheckpointRequest request, StreamCall& call) {
-  google::protobuf::RepeatedPtrField<v1::TensorSpec> tensors;
-  tensors.Swap(request.mutable_tensors());
-  v1::PlanCheckpointStreamRequest message;
-  *message.mutable_piece() = std::move(request);
-  size_t bytes = message.ByteSizeLong();
-  for (v1::TensorSpec& tensor : tensors) {
-    if (bytes >= kPlanPieceBytes) {
-      if (!call.Write(message)) return;
-      message.Clear();
-      bytes = 0;
-    }
-    bytes += tensor.ByteSizeLong() + 4;  // With its tag and length.
-    *message.mutable_piece()->add_tensors() = std::move(tensor);
-  }
-  if (call.Write(message)) call.WritesDone();
-}
-
-absl::Status ReceivePlan(StreamCall& call, v1::PlanCheckpointResponse& plan) {
-  grpc::ByteBuffer encoded;
-  while (call.Read(encoded)) {
-    v1::PlanCheckpointStreamResponse message;
-    if (!grpc::SerializationTraits<v1::PlanCheckpointStreamResponse>::Deserialize(&encoded, &message).ok()) {
-      return BadReply("a piece of the plan does not parse");
-    }
-    plan.MergeFrom(message.piece());
-  }
-  return absl::OkStatus();
-}
 
 absl::Status QuantizeUnary(const Connection& connection, const v1::QuantizeHeader& header, ByteSpan data,
                            ResultSink& sink, std::stop_token stop) {
@@ -147,23 +115,6 @@ absl::StatusOr<v1::GetLayoutResponse> Client::GetLayout(const v1::TensorSpec& te
   v1::GetLayoutResponse layout;
   QUANTD_TRY(connection_->Call("/quantd.v1.QuantdService/GetLayout", context, request, layout));
   return layout;
-}
-
-absl::StatusOr<v1::PlanCheckpointResponse> Client::PlanCheckpoint(v1::PlanCheckpointRequest request) const {
-  const int tensors = request.tensors_size();
-  QUANTD_ASSIGN(const auto call,
-                StreamCall::Start(*connection_, "/quantd.v1.QuantdService/PlanCheckpointStream"));
-  SendPlanRequest(std::move(request), *call);
-  v1::PlanCheckpointResponse plan;
-  const absl::Status received = ReceivePlan(*call, plan);
-  if (!received.ok()) call->Abort();
-  const absl::Status ending = call->Finish();
-  QUANTD_TRY(received);
-  QUANTD_TRY(ending);
-  if (plan.tensors_size() != tensors) {
-    return BadReply(absl::StrFormat("the plan has %d tensors instead of %d", plan.tensors_size(), tensors));
-  }
-  return plan;
 }
 
 absl::StatusOr<QuantizedTensor> Client::Quantize(const v1::TensorSpec& tensor, ByteSpan data,

@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/stream.h"
+#include "quantd/v1/embeddings.pb.h"
 #include "quantd/v1/plan.pb.h"
 #include "quantd/v1/scheme.pb.h"
 #include "quantd/v1/server_info.pb.h"
@@ -58,8 +59,11 @@ class Client {
   absl::StatusOr<v1::GetLayoutResponse> GetLayout(const v1::TensorSpec& tensor,
                                                   const v1::Scheme& scheme) const;
 
-  // Takes a request of any size that the server allows. The plan has one entry for each tensor, in order.
+  // These take a request of any size that the server allows. A reply has one entry for each tensor or module,
+  // in order.
   absl::StatusOr<v1::PlanCheckpointResponse> PlanCheckpoint(v1::PlanCheckpointRequest request) const;
+  absl::StatusOr<v1::ResolveLayersResponse> ResolveLayers(v1::ResolveLayersRequest request) const;
+  absl::StatusOr<v1::PlanEmbeddingsResponse> PlanEmbeddings(v1::PlanEmbeddingsRequest request) const;
 
   // Quantizes a tensor of any size that is in memory.
   absl::StatusOr<QuantizedTensor> Quantize(const v1::TensorSpec& tensor, ByteSpan data,

@@ -35,6 +35,10 @@ ReasonInfo Describe(Reason reason) {
     case kDuplicateName:       return {"DUPLICATE_NAME"};
     case kInvalidModelConfig:  return {"INVALID_MODEL_CONFIG"};
     case kMisalignedShard:     return {"MISALIGNED_SHARD"};
+    case kInvalidPolicy:       return {"INVALID_POLICY"};
+    case kUnknownLayer:        return {"UNKNOWN_LAYER"};
+    case kInvalidTable:        return {"INVALID_TABLE"};
+    case kInvalidExportSetting: return {"INVALID_EXPORT_SETTING"};
     case kMissingField:        return {"MISSING_FIELD"};
     case kInvalidField:        return {"INVALID_FIELD"};
     case kUnknownField:        return {"UNKNOWN_FIELD"};

@@ -24,6 +24,10 @@ enum class Reason : uint8_t {
   kDuplicateName,
   kInvalidModelConfig,
   kMisalignedShard,
+  kInvalidPolicy,
+  kUnknownLayer,
+  kInvalidTable,
+  kInvalidExportSetting,
   kMissingField,
   kInvalidField,
   kUnknownField,
@@ -64,3 +68,14 @@ std::string Quote(std::string_view text);
   do {                                                                      \
     if (absl::Status status_ = (expression); !status_.ok()) return status_; \
   } while (false)
+
+// Declares or assigns `target` with the value of a StatusOr, or returns its error.
+#define QUANTD_ASSIGN_OR_RETURN(target, expression) QUANTD_ASSIGN_ON_LINE(__LINE__, target, expression)
+#define QUANTD_ASSIGN_ON_LINE(line, target, expression) QUANTD_ASSIGN_NUMBERED(line, target, expression)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarations.
+#define QUANTD_ASSIGN_NUMBERED(line, target, expression)  \
+  auto result_##line = (expression);                      \
+  if (!result_##line.ok()) return result_##line.status(); \
+  target = *std::move(result_##line)
+// NOLINTEND(bugprone-macro-parentheses)

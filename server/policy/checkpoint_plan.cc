@@ -1,162 +1,200 @@
 #include "server/policy/checkpoint_plan.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <map>
+#include <tuple>
 
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "absl/container/flat_hash_map.h"
 #include "kernels/base/errors.h"
 #include "kernels/base/text.h"
-#include "kernels/format/layout.h"
 
 namespace quantd {
 namespace {
 
-std::string_view Explain(TensorRole role) {
-  switch (role) {
-    case TensorRole::kLinear:
-      return "the scheme selects every Linear weight";
-    case TensorRole::kLmHead:
-      return "the output layer is kept";
-    case TensorRole::kEmbedding:
-      return "an embedding is not a Linear weight";
-    case TensorRole::kRouter:
-      return "routers are kept";
-    case TensorRole::kFusedExperts:
-      return "the layout of stacked experts is not known";
-    case TensorRole::kConv1dTransposed:
-      return "a Conv1D weight is stored transposed";
-    case TensorRole::kOther:
-      return "not a Linear weight";
+absl::StatusOr<std::vector<TensorPlan>> AssignRoles(std::span<const TensorSpec> tensors,
+                                                    const ModelConfig& config,
+                                                    std::span<const RoleOverride> overrides,
+                                                    MatchBudget& budget, std::vector<Finding>& findings) {
+  EntryTable table;
+  for (size_t i = 0; i < overrides.size(); ++i) {
+    if (table.Find(overrides[i].pattern) >= 0) continue;
+    const absl::Status status =
+        table.Set(Pattern::Exclusion(overrides[i].pattern), Author::kUser, static_cast<int>(i));
+    if (!status.ok()) return WithContext("role override", status);
   }
-  __builtin_unreachable();
-}
-
-// Names the first Linear weight that does not suit the preset, with the presets of the same kind that suit
-// all.
-absl::Status ExplainUnsuitable(const TensorSpec& first, const absl::Status& cause,
-                               const std::vector<const TensorSpec*>& linears, const Preset& preset) {
-  const auto count_unsuited = [&](const Scheme& scheme) {
-    return std::ranges::count_if(linears, [&](const TensorSpec* tensor) {
-      return !Layout::Create(scheme, tensor->dtype, tensor->shape).ok();
-    });
-  };
-  std::vector<std::string> alternatives;
-  for (const Preset& other : AllPresets()) {
-    const bool same_kind =
-        TraitsOf(other.scheme.element).bits == TraitsOf(preset.scheme.element).bits &&
-        (other.scheme.packing == Packing::kFused) == (preset.scheme.packing == Packing::kFused) &&
-        !other.name.ends_with(".act");
-    if (same_kind && count_unsuited(other.scheme) == 0) alternatives.emplace_back(other.name);
-  }
-  std::string advice;
-  if (!alternatives.empty()) advice = "; these schemes suit them all: " + absl::StrJoin(alternatives, ", ");
-  return WithMessage(cause, absl::StrFormat("%s (%s does not suit %d of the %d Linear weights%s)",
-                                            ForTensor(first.name, cause).message(), preset.name,
-                                            count_unsuited(preset.scheme), linears.size(), advice));
-}
-
-absl::Status CheckNamesAreUnique(std::span<const TensorSpec> tensors, std::span<const TensorPlan> plans) {
-  std::unordered_set<std::string_view> names(2 * tensors.size());
+  Matcher matcher(table, /*by_text=*/false, budget);
+  std::vector<TensorPlan> plans;
+  plans.reserve(tensors.size());
   for (const TensorSpec& tensor : tensors) {
-    if (names.insert(tensor.name).second) continue;
-    return ForTensor(tensor.name,
+    TensorRole role = ClassifyTensor(tensor, config.model_type);
+    if (!overrides.empty() && IsFloatingPoint(tensor.dtype) && tensor.shape.size() == 2) {
+      if (const int entry = matcher.First(LayerName(tensor.name), KindOf(role)); entry >= 0) {
+        role = overrides[table[entry].treatment].role;
+        ++matcher.uses()[entry].layers;
+      }
+    }
+    plans.push_back({role});
+  }
+  QUANTD_RETURN_IF_ERROR(budget.status());
+  for (size_t i = 0; i < table.entries().size(); ++i) {
+    if (matcher.uses()[i].layers > 0) continue;
+    findings.push_back({"RULE_MATCHES_NOTHING",
+                        "the role override " + Quote(table[i].pattern.text()) + " takes no float matrix",
+                        "compare it with the layers' names, or remove it"});
+  }
+  return plans;
+}
+
+std::vector<Layer> LayersOf(std::span<const TensorSpec> tensors, std::span<const TensorPlan> plans,
+                            const ModelConfig& config) {
+  std::vector<Layer> layers;
+  layers.reserve(tensors.size() + 1);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    layers.push_back({.name = LayerName(tensors[i].name),
+                      .kind = KindOf(plans[i].role),
+                      .shape = tensors[i].shape,
+                      .dtype = tensors[i].dtype,
+                      .kind_is_guessed = true});
+  }
+  // Rules still meet a tied output layer that is not stored. transformers ties by default, and saves no
+  // defaults.
+  const auto has = [&](TensorRole role) {
+    return std::ranges::find(plans, role, &TensorPlan::role) != plans.end();
+  };
+  if (config.tie_word_embeddings.value_or(!config.model_type.empty()) && has(TensorRole::kEmbedding) &&
+      !has(TensorRole::kLmHead)) {
+    layers.push_back({.name = "lm_head", .kind = ModuleKind::kLinear, .stored = false});
+  }
+  return layers;
+}
+
+void AssignLayouts(std::span<const TensorSpec> tensors, CheckpointPlan& plan) {
+  std::map<std::tuple<int64_t, int64_t, DType, std::string_view>, int> known;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Treatment* treatment = plan.layers.resolution().TreatmentOf(i);
+    if (treatment == nullptr || !treatment->usable()) continue;
+    const TensorSpec& tensor = tensors[i];
+    const auto [entry, is_new] =
+        known.try_emplace({tensor.shape[0], tensor.shape[1], tensor.dtype, treatment->weights.preset}, -1);
+    if (is_new) {
+      // A failure is among the findings already.
+      if (absl::StatusOr<Layout> layout = Layout::Create(*treatment->scheme, tensor.dtype, tensor.shape);
+          layout.ok()) {
+        entry->second = static_cast<int>(plan.layouts.size());
+        plan.layouts.push_back(*std::move(layout));
+      }
+    }
+    plan.tensors[i].layout = entry->second;
+  }
+}
+
+void ReviewMemory(std::span<const TensorSpec> tensors, int64_t budget_bytes, CheckpointPlan& plan) {
+  Tally too_large;
+  int64_t most_bytes = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (plan.tensors[i].layout < 0) continue;
+    const Layout& layout = plan.layouts[plan.tensors[i].layout];
+    if (layout.CanBeCut()) continue;
+    const int64_t bytes = layout.input_bytes() + layout.output_bytes();
+    if (bytes > budget_bytes) too_large.Add(LayerName(tensors[i].name));
+    most_bytes = std::max(most_bytes, bytes);
+  }
+  if (too_large.empty()) return;
+  plan.findings.push_back(
+      too_large.Report("WEIGHT_TOO_LARGE",
+                       "HQQ needs each weight whole, and these exceed the server's memory budget of " +
+                           FormatBytes(budget_bytes),
+                       "use another scheme, or a budget above " + FormatBytes(most_bytes)));
+  plan.findings.back().blocks = Reason::kExceedsMemoryBudget;
+}
+
+absl::Status RefuseBlockers(const std::vector<Finding>& findings) {
+  for (const Finding& finding : findings) {
+    if (finding.blocks) return Error(*finding.blocks, finding.message + "; " + finding.remedy);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNamesAreUnique(std::span<const TensorSpec> tensors, const CheckpointPlan& plan) {
+  absl::flat_hash_map<absl::string_view, size_t> indices(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (indices.emplace(tensors[i].name, i).second) continue;
+    return ForTensor(tensors[i].name,
                      Error(Reason::kDuplicateName, "the checkpoint has two tensors of this name"));
   }
-  for (size_t i = 0; i < plans.size(); ++i) {
-    for (const PlannedOutput& output : plans[i].outputs) {
-      if (!names.contains(output.tensor.name)) continue;
-      return ForTensor(tensors[i].name,
-                       Error(Reason::kDuplicateName,
-                             "its output would take the name of the tensor " + Quote(output.tensor.name)));
+  // Outputs are named after their tensor and one more piece, so only a tensor whose parent is one can
+  // collide.
+  for (const TensorSpec& tensor : tensors) {
+    if (tensor.name.ends_with(".weight")) continue;
+    const auto parent = indices.find(AbslView(Parent(tensor.name)));
+    if (parent == indices.end() || plan.tensors[parent->second].layout < 0) continue;
+    const std::string& owner = tensors[parent->second].name;
+    for (const Part& part : plan.layouts[plan.tensors[parent->second].layout].parts()) {
+      if (OutputName(owner, part) != tensor.name) continue;
+      return ForTensor(owner, Error(Reason::kDuplicateName,
+                                    "its output would take the name of the tensor " + Quote(tensor.name)));
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<PlanTotals> SumUp(std::span<const TensorSpec> tensors, std::span<const TensorPlan> plans) {
+absl::StatusOr<PlanTotals> SumUp(std::span<const TensorSpec> tensors, const CheckpointPlan& plan) {
   PlanTotals totals;
   double weights = 0;
   double stored_bits = 0;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    const absl::StatusOr<int64_t> bytes = TensorBytes(tensors[i].dtype, tensors[i].shape);
-    if (!bytes.ok()) return ForTensor(tensors[i].name, bytes.status());
-    totals.input_bytes += *bytes;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    QUANTD_ASSIGN_OR_RETURN(const int64_t bytes, TensorBytes(tensors[i].dtype, tensors[i].shape));
+    totals.input_bytes += bytes;
     if (totals.input_bytes > kMaxTensorBytes) {
       return Error(Reason::kSizeOverflow,
                    "the checkpoint's size overflows; it can be at most " + FormatBytes(kMaxTensorBytes));
     }
-    if (plans[i].outputs.empty()) {
+    if (plan.tensors[i].layout < 0) {
       ++totals.copied_tensors;
-      totals.output_bytes += *bytes;
+      totals.output_bytes += bytes;
       continue;
     }
+    const int64_t output_bytes = plan.layouts[plan.tensors[i].layout].output_bytes();
     ++totals.quantized_tensors;
     weights += static_cast<double>(tensors[i].shape[0] * tensors[i].shape[1]);
-    totals.output_bytes += plans[i].output_bytes;
-    stored_bits += 8 * static_cast<double>(plans[i].output_bytes);
+    totals.output_bytes += output_bytes;
+    stored_bits += 8 * static_cast<double>(output_bytes);
   }
   if (weights > 0) totals.bits_per_weight = stored_bits / weights;
   return totals;
 }
 
-std::vector<Finding> Review(std::span<const TensorSpec> tensors, std::span<const TensorPlan> plans,
-                            const ModelConfig& config) {
-  std::vector<Finding> findings;
-  const auto report = [&](std::string_view reason, std::string_view text, auto concerns) {
-    std::vector<const std::string*> names;
-    for (size_t i = 0; i < plans.size(); ++i) {
-      if (concerns(tensors[i], plans[i].role)) names.push_back(&tensors[i].name);
-    }
-    if (names.empty()) return;
-    const std::string others = names.size() > 1 ? absl::StrFormat(" and %d more", names.size() - 1) : "";
-    findings.push_back({reason, absl::StrFormat("%s: %s%s", text, Quote(*names[0]), others), *names[0]});
-  };
-  report("STACKED_EXPERTS_SKIPPED", "stacked experts are copied, not quantized",
-         [](const TensorSpec&, TensorRole role) { return role == TensorRole::kFusedExperts; });
-  report("TRANSPOSED_WEIGHTS_SKIPPED", "Conv1D weights are stored transposed, and are copied, not quantized",
-         [](const TensorSpec&, TensorRole role) { return role == TensorRole::kConv1dTransposed; });
-  if (config.model_type.empty()) {
-    report("MODEL_TYPE_UNKNOWN",
-           "without the model's config.json these are taken for Linear weights, though GPT-2 stores them "
-           "transposed",
-           [](const TensorSpec& tensor, TensorRole role) {
-             return role == TensorRole::kLinear && HasConv1dName(tensor.name);
-           });
-  }
-  return findings;
-}
-
 }  // namespace
 
-absl::StatusOr<CheckpointPlan> PlanCheckpoint(std::span<const TensorSpec> tensors, const ModelConfig& config,
-                                              const Preset& preset) {
-  CheckpointPlan plan;
-  plan.tensors.reserve(tensors.size());
-  std::vector<const TensorSpec*> linears;
+std::string OutputName(const std::string& tensor, const Part& part) {
+  std::string name;
+  name.reserve(tensor.size() + 1 + part.name.size());
+  name.append(tensor).append(".").append(part.name);
+  return name;
+}
+
+absl::StatusOr<CheckpointPlan> PlanCheckpoint(std::span<const TensorSpec> tensors, const Selector& selector,
+                                              const ModelConfig& config, const CheckpointOptions& options) {
   for (const TensorSpec& tensor : tensors) {
-    const TensorRole role = ClassifyTensor(tensor, config.model_type);
-    plan.tensors.push_back({.role = role, .explanation = Explain(role)});
-    if (role == TensorRole::kLinear) linears.push_back(&tensor);
+    QUANTD_RETURN_IF_ERROR(ForTensor(tensor.name, TensorBytes(tensor.dtype, tensor.shape).status()));
   }
+  MatchBudget budget(MatchBudget::SecondsFor(tensors.size()));
+  std::vector<Finding> findings;
+  QUANTD_ASSIGN_OR_RETURN(std::vector<TensorPlan> roles,
+                          AssignRoles(tensors, config, options.roles, budget, findings));
+  QUANTD_ASSIGN_OR_RETURN(LayerPlan layers, LayerPlan::Create(LayersOf(tensors, roles, config), selector,
+                                                              config, options, budget));
 
-  for (const TensorSpec* tensor : linears) {
-    const absl::StatusOr<Layout> layout = Layout::Create(preset.scheme, tensor->dtype, tensor->shape);
-    if (!layout.ok()) return ExplainUnsuitable(*tensor, layout.status(), linears, preset);
-    TensorPlan& entry = plan.tensors[tensor - tensors.data()];
-    entry.preset = preset.name;
-    entry.output_bytes = layout->output_bytes();
-    for (const Part& part : layout->parts()) {
-      entry.outputs.push_back(
-          {part.name, {absl::StrFormat("%s.%s", tensor->name, part.name), part.dtype, part.shape}});
-    }
+  CheckpointPlan plan{
+      .layers = std::move(layers), .tensors = std::move(roles), .findings = std::move(findings)};
+  AssignLayouts(tensors, plan);
+  ReviewMemory(tensors, options.memory_budget_bytes, plan);
+  if (!options.report_blockers) {
+    QUANTD_RETURN_IF_ERROR(RefuseBlockers(plan.layers.findings()));
+    QUANTD_RETURN_IF_ERROR(RefuseBlockers(plan.findings));
   }
-
-  QUANTD_RETURN_IF_ERROR(CheckNamesAreUnique(tensors, plan.tensors));
-  const absl::StatusOr<PlanTotals> totals = SumUp(tensors, plan.tensors);
-  if (!totals.ok()) return totals.status();
-  plan.totals = *totals;
-  plan.findings = Review(tensors, plan.tensors, config);
+  QUANTD_RETURN_IF_ERROR(CheckNamesAreUnique(tensors, plan));
+  QUANTD_ASSIGN_OR_RETURN(plan.totals, SumUp(tensors, plan));
   return plan;
 }
 

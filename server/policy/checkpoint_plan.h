@@ -2,35 +2,33 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/format/presets.h"
-#include "server/policy/model_config.h"
+#include "kernels/format/layout.h"
+#include "server/policy/layer_plan.h"
 #include "server/policy/tensor_role.h"
 
 namespace quantd {
 
-struct PlannedOutput {
-  std::string_view part;
-  TensorSpec tensor;
+// Corrects the guess at what some float matrices are. The pattern is an exclusion's, over layer names.
+struct RoleOverride {
+  std::string pattern;
+  TensorRole role = TensorRole::kOther;
+};
+
+struct CheckpointOptions : PlanOptions {
+  std::vector<RoleOverride> roles;  // The first that matches counts.
+  bool report_blockers = false;     // Whether what would stop the export is a finding, and not an error.
+  int64_t memory_budget_bytes = kMaxTensorBytes;  // For the schemes that take a tensor whole.
 };
 
 struct TensorPlan {
   TensorRole role = TensorRole::kOther;
-  std::string preset;  // Empty if the tensor is copied.
-  std::vector<PlannedOutput> outputs;
-  int64_t output_bytes = 0;  // Of `outputs`.
-  std::string_view explanation;
-};
-
-struct Finding {
-  std::string_view reason;
-  std::string message;
-  std::string tensor;
+  int layout = -1;  // An index into CheckpointPlan::layouts; -1 if the tensor is copied.
 };
 
 struct PlanTotals {
@@ -41,15 +39,22 @@ struct PlanTotals {
   double bits_per_weight = 0;
 };
 
+// The input's tensors must outlive it.
 struct CheckpointPlan {
+  LayerPlan layers;                 // Layer i is tensor i.
   std::vector<TensorPlan> tensors;  // In the order of the input.
-  std::vector<Finding> findings;
+  std::vector<Layout> layouts;      // Each different one once.
+  std::vector<Finding> findings;    // Beside those of `layers`.
   PlanTotals totals;
 };
 
-// Plans a native checkpoint with `preset` on every Linear weight but the output layer and routers. Fails if
-// one of them does not suit the preset, or if two outputs would share a name.
-absl::StatusOr<CheckpointPlan> PlanCheckpoint(std::span<const TensorSpec> tensors, const ModelConfig& config,
-                                              const Preset& preset);
+// In a native checkpoint.
+std::string OutputName(const std::string& tensor, const Part& part);
+
+// Plans a native checkpoint. Fails if a selected tensor does not suit its scheme, or if two outputs would
+// share a name.
+absl::StatusOr<CheckpointPlan> PlanCheckpoint(std::span<const TensorSpec> tensors, const Selector& selector,
+                                              const ModelConfig& config,
+                                              const CheckpointOptions& options = {});
 
 }  // namespace quantd

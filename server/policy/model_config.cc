@@ -1,67 +1,57 @@
 #include "server/policy/model_config.h"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-
-#include "absl/strings/str_format.h"
-#include "kernels/base/errors.h"
-#include "kernels/base/text.h"
+#include "server/policy/json_field.h"
 
 namespace quantd {
 namespace {
 
-using nlohmann::json;
+using Kind = Json::Kind;
 
 constexpr int64_t kMaxConfigBytes = int64_t{3} << 20;
 
-// Python writes Infinity and NaN, which JSON lacks, and published configs hold them. Each becomes a 0 of the
-// same length, so that positions in errors stay true.
-std::string WithoutPythonConstants(std::string_view original) {
-  std::string text(original);
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') in_string = !in_string;
-    if (in_string) {
-      if (text[i] == '\\') ++i;
-      continue;
-    }
-    for (const std::string_view constant : {"Infinity", "NaN"}) {
-      if (original.substr(i).starts_with(constant))
-        text.replace(i, constant.size(), constant.size(), ' ')[i] = '0';
-    }
+// Configs are not ours to judge: a setting that only sharpens the findings is skipped if its type is odd.
+void ReadLanguageModel(const JsonField& field, ModelConfig& config) {
+  if (!field.Is(Kind::kObject)) return;
+  if (const JsonField tie = field["tie_word_embeddings"]; tie.Is(Kind::kBoolean)) config.tie_word_embeddings = tie.Boolean();
+  if (const JsonField heads = field["num_key_value_heads"]; heads.Is(Kind::kNumber)) {
+    if (heads.Number() >= 1 && heads.Number() < 0x1p31) config.key_value_heads = static_cast<int64_t>(heads.Number());
   }
-  return text;
 }
 
-absl::Status Invalid(const std::string& problem) {
-  return Error(Reason::kInvalidModelConfig, "the model's config.json " + problem);
+std::vector<std::string> ReadUnquantized(const JsonField& quantization) {
+  std::vector<std::string> entries;
+  if (!quantization.Is(Kind::kObject) || !quantization["quant_method"].Is(Kind::kString)) return entries;
+  const std::string method = quantization["quant_method"].String();
+  if (method != "fp8" && method != "compressed-tensors") return entries;
+  for (const JsonField& entry : quantization[method == "fp8" ? "modules_to_not_convert" : "ignore"].Items()) {
+    entries.push_back(entry.String());
+  }
+  return entries;
+}
+
+absl::StatusOr<ModelConfig> Read(std::string_view text) {
+  QUANTD_ASSIGN_OR_RETURN(
+      const JsonDocument document,
+      JsonDocument::Parse(text, {.reason = Reason::kInvalidModelConfig, .max_bytes = kMaxConfigBytes, .repeated_keys = true}));
+  absl::Status status;
+  const JsonField root(document, status);
+  if (!root) root.Fail("it must be an object, not null");
+  ModelConfig config;
+  if (root["model_type"]) config.model_type = root["model_type"].String();
+  ReadLanguageModel(root["text_config"], config);
+  ReadLanguageModel(root, config);
+  config.unquantized = ReadUnquantized(root["quantization_config"]);
+  if (!status.ok()) return status;
+  return config;
 }
 
 }  // namespace
 
 absl::StatusOr<ModelConfig> ModelConfig::Parse(std::string_view text) {
   if (text.empty()) return ModelConfig{};
-  if (std::ssize(text) > kMaxConfigBytes) {
-    return Error(Reason::kLimitExceeded,
-                 absl::StrFormat("the model's config.json has %d bytes; the limit is %s", text.size(),
-                                 FormatBytes(kMaxConfigBytes)));
-  }
-  json config;
-  try {
-    config = json::parse(WithoutPythonConstants(text), nullptr, /*allow_exceptions=*/true,
-                         /*ignore_comments=*/true);
-  } catch (const json::parse_error& error) {
-    const auto line = 1 + std::ranges::count(text.substr(0, error.byte - 1), '\n');
-    return Invalid(absl::StrFormat("is not valid JSON in UTF-8: the first error is on line %d", line));
-  } catch (const json::out_of_range&) {
-    return Invalid("holds a number that is too large");
-  }
-  if (!config.is_object())
-    return Invalid(absl::StrFormat("must hold an object, not a JSON %s", config.type_name()));
-  const json& model_type = config["model_type"];
-  if (model_type.is_null()) return ModelConfig{};
-  if (!model_type.is_string()) return Invalid("has a model_type that is not a string");
-  return ModelConfig{model_type.get<std::string>()};
+  absl::StatusOr<ModelConfig> config = Read(text);
+  if (!config.ok()) return WithContext("the model's config.json", config.status());
+  return config;
 }
 
 }  // namespace quantd

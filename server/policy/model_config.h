@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -10,6 +13,10 @@ namespace quantd {
 // What planning needs from a model's config.json.
 struct ModelConfig {
   std::string model_type;  // Empty if it is not known.
+  std::optional<bool> tie_word_embeddings;
+  int64_t key_value_heads = 0;  // 0 if it is not known.
+  // The layers that its own quantization_config leaves alone.
+  std::vector<std::string> unquantized;
 
   // Empty text means that the model has no config.
   static absl::StatusOr<ModelConfig> Parse(std::string_view text);

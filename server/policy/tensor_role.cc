@@ -1,56 +1,45 @@
 #include "server/policy/tensor_role.h"
 
-#include <algorithm>
-#include <initializer_list>
-
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "kernels/base/text.h"
-
 namespace quantd {
-namespace {
-
-using Words = std::initializer_list<absl::string_view>;
-
-bool IsOneOf(absl::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
-
-class DottedName {
- public:
-  explicit DottedName(std::string_view name) : pieces_(absl::StrSplit(AbslView(name), '.')) {}
-
-  absl::string_view last() const { return pieces_.back(); }
-  absl::string_view owner() const { return pieces_.size() < 2 ? "" : pieces_[pieces_.size() - 2]; }
-  bool HasPiece(Words words) const {
-    return std::ranges::any_of(pieces_, [&](absl::string_view piece) { return IsOneOf(piece, words); });
-  }
-
- private:
-  std::vector<absl::string_view> pieces_;
-};
-
-}  // namespace
-
-bool HasConv1dName(std::string_view tensor_name) {
-  return IsOneOf(DottedName(tensor_name).owner(), {"c_attn", "q_attn", "c_proj", "c_fc"});
-}
 
 TensorRole ClassifyTensor(const TensorSpec& tensor, std::string_view model_type) {
   if (!IsFloatingPoint(tensor.dtype)) return TensorRole::kOther;
-  const DottedName name(tensor.name);
-  const absl::string_view owner = name.owner();
-  if (tensor.shape.size() == 3 && name.HasPiece({"experts", "block_sparse_moe"}))
+  if (tensor.shape.size() == 3 && HasPiece(tensor.name, {"experts", "block_sparse_moe"})) {
     return TensorRole::kFusedExperts;
-  if (tensor.shape.size() != 2 || name.last() != "weight") return TensorRole::kOther;
-  if (IsOneOf(owner, {"lm_head", "embed_out"})) return TensorRole::kLmHead;
-  if (absl::StrContains(owner, "embed") ||
-      IsOneOf(owner, {"wte", "wpe", "shared", "relative_attention_bias"})) {
+  }
+  if (tensor.shape.size() != 2 || LastPiece(tensor.name) != "weight") return TensorRole::kOther;
+  const std::string_view layer = Parent(tensor.name);
+  if (HasOutputLayerName(layer)) return TensorRole::kLmHead;
+  if (LastPiece(layer).find("embed") != std::string_view::npos ||
+      EndsInPiece(layer, {"wte", "wpe", "shared", "relative_attention_bias"})) {
     return TensorRole::kEmbedding;
   }
-  if (IsOneOf(owner, {"gate", "shared_expert_gate"}) || name.HasPiece({"router"})) return TensorRole::kRouter;
-  if (IsOneOf(AbslView(model_type), {"gpt2", "openai-gpt", "imagegpt"}) && HasConv1dName(tensor.name)) {
-    return TensorRole::kConv1dTransposed;
+  if (HasRouterName(layer)) return TensorRole::kRouter;
+  const bool uses_conv1d = model_type == "gpt2" || model_type == "openai-gpt" || model_type == "imagegpt";
+  return uses_conv1d && HasConv1dName(layer) ? TensorRole::kConv1dTransposed : TensorRole::kLinear;
+}
+
+std::string_view LayerName(std::string_view tensor_name) {
+  return tensor_name.ends_with(".weight") ? Parent(tensor_name) : tensor_name;
+}
+
+ModuleKind KindOf(TensorRole role) {
+  switch (role) {
+    case TensorRole::kLinear:
+    case TensorRole::kLmHead:
+      return ModuleKind::kLinear;
+    case TensorRole::kEmbedding:
+      return ModuleKind::kEmbedding;
+    case TensorRole::kRouter:
+      return ModuleKind::kRouter;
+    case TensorRole::kFusedExperts:
+      return ModuleKind::kFusedExperts;
+    case TensorRole::kConv1dTransposed:
+      return ModuleKind::kConv1dTransposed;
+    case TensorRole::kOther:
+      return ModuleKind::kOther;
   }
-  return TensorRole::kLinear;
+  __builtin_unreachable();
 }
 
 }  // namespace quantd

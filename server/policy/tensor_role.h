@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/format/dtype.h"
+#include "server/policy/layer.h"
 
 namespace quantd {
 
@@ -30,7 +31,9 @@ enum class TensorRole : uint8_t {
 // `model_type` is from the model's config, or empty. The rules are in docs/layer-configs.md.
 TensorRole ClassifyTensor(const TensorSpec& tensor, std::string_view model_type);
 
-// Whether the name is one that GPT-2 gives its transposed weights, and other models give to true Linears.
-bool HasConv1dName(std::string_view tensor_name);
+// The name that rules see: the tensor's, without ".weight".
+std::string_view LayerName(std::string_view tensor_name);
+
+ModuleKind KindOf(TensorRole role);
 
 }  // namespace quantd

@@ -1,142 +1,179 @@
 #include "server/rpc/plan.h"
 
-#include <grpcpp/support/proto_buffer_reader.h>
-
 #include <vector>
 
-#include "absl/strings/str_format.h"
-#include "kernels/base/errors.h"
-#include "kernels/base/text.h"
-#include "proto/wire.h"
 #include "server/policy/checkpoint_plan.h"
-#include "server/rpc/convert.h"
+#include "server/rpc/pieces.h"
+#include "server/rpc/plan_convert.h"
 
 namespace quantd::rpc {
 namespace {
 
 static_assert(static_cast<int>(TensorRole::kOther) == v1::TensorRole_MAX);
 
-constexpr int64_t kMaxTensors = 2'000'000;
-constexpr int64_t kMaxRequestBytes = int64_t{256} << 20;
-constexpr size_t kPieceBytes = size_t{1} << 20;
+// Fills the fields that a TensorPlan and a ResolvedLayer share.
+void Describe(const Resolution& resolution, size_t layer, auto& proto) {
+  proto.set_outcome(static_cast<v1::Outcome>(resolution.decision(layer).outcome));
+  proto.set_explanation(ExplainDecision(resolution, layer));
+  if (const Entry* entry = resolution.DecidingEntry(layer)) proto.set_rule(entry->pattern.text());
+  const Treatment* treatment = resolution.TreatmentOf(layer);
+  if (treatment == nullptr || !treatment->usable()) return;
+  proto.mutable_scheme()->set_preset(treatment->weights.preset);
+  if (!treatment->activations.preset.empty())
+    proto.mutable_activation_scheme()->set_preset(treatment->activations.preset);
+}
 
-// Gathers a request from its pieces, checking each as it comes.
-class PlanRequest {
- public:
-  absl::Status Add(const v1::PlanCheckpointRequest& piece) {
-    bytes_ += static_cast<int64_t>(piece.ByteSizeLong());
-    if (bytes_ > kMaxRequestBytes || std::ssize(tensors_) + piece.tensors_size() > kMaxTensors) {
-      return Error(Reason::kLimitExceeded,
-                   absl::StrFormat("a plan is limited to %d tensors and a request of %s", kMaxTensors,
-                                   FormatBytes(kMaxRequestBytes)));
-    }
-    for (const v1::TensorSpec& proto : piece.tensors()) {
-      absl::StatusOr<TensorSpec> tensor = FromProto(proto);
-      if (!tensor.ok()) return ForTensor(proto.name(), tensor.status());
-      tensors_.push_back(*std::move(tensor));
-    }
-    selector_.MergeFrom(piece.selector());
-    if (piece.format() != v1::CHECKPOINT_FORMAT_UNSPECIFIED) format_ = piece.format();
-    if (!piece.model_config().empty()) model_config_ = piece.model_config();
+template <class Response>
+absl::Status AddReport(const LayerPlan& plan, Reply<Response>& reply) {
+  const auto add = [&](auto item, auto add_item) -> absl::Status {
+    QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.RoomFor(item.ByteSizeLong()));
+    *(piece->mutable_policy()->*add_item)() = std::move(item);
     return absl::OkStatus();
+  };
+  const Resolution& resolution = plan.resolution();
+  for (size_t i = 0; i < resolution.exclusion_uses().size(); ++i) {
+    QUANTD_RETURN_IF_ERROR(add(ReportExclusion(resolution, i), &v1::PolicyReport::add_rules));
+  }
+  for (size_t i = 0; i < resolution.rule_uses().size(); ++i) {
+    QUANTD_RETURN_IF_ERROR(add(ReportRule(resolution, i), &v1::PolicyReport::add_rules));
+  }
+  for (v1::AttentionReport& entry : ReportAttention(resolution)) {
+    QUANTD_RETURN_IF_ERROR(add(std::move(entry), &v1::PolicyReport::add_attention));
+  }
+  for (const Trial& trial : plan.trials())
+    QUANTD_RETURN_IF_ERROR(add(ToProto(trial), &v1::PolicyReport::add_trials));
+  if (plan.explained_layer()) {
+    QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.Room());
+    piece->mutable_policy()->set_explained_index(static_cast<int64_t>(*plan.explained_layer()));
+  }
+  return AddFindings(plan.findings(), reply);
+}
+
+struct LayersMethod {
+  using Request = v1::ResolveLayersRequest;
+  using Response = v1::ResolveLayersResponse;
+  using StreamRequest = v1::ResolveLayersStreamRequest;
+  using StreamResponse = v1::ResolveLayersStreamResponse;
+  static constexpr const char* kName = "ResolveLayers";
+
+  static int64_t Entries(const Request& request) {
+    return request.modules_size() + CountEntries(request.selector());
   }
 
-  absl::StatusOr<CheckpointPlan> Plan() const {
-    if (format_ != v1::CHECKPOINT_FORMAT_NATIVE) {
-      return Error(
-          format_ == v1::CHECKPOINT_FORMAT_UNSPECIFIED ? Reason::kMissingField : Reason::kUnknownField,
-          absl::StrFormat("format is %d; it must be CHECKPOINT_FORMAT_NATIVE", format_));
+  static absl::Status Run(const Request& request, Reply<Response>& reply) {
+    std::vector<Layer> layers;
+    layers.reserve(request.modules_size());
+    for (const v1::Module& module : request.modules()) {
+      QUANTD_ASSIGN_OR_RETURN(layers.emplace_back(), FromProto(module));
     }
-    if (!selector_.has_scheme())
-      return Error(Reason::kMissingField, "no selector is given; set selector.scheme");
-    const absl::StatusOr<Preset> preset = FromProto(selector_.scheme());
-    if (!preset.ok()) return preset.status();
-    const absl::StatusOr<ModelConfig> config = ModelConfig::Parse(model_config_);
-    if (!config.ok()) return config.status();
-    return quantd::PlanCheckpoint(tensors_, *config, *preset);
+    QUANTD_ASSIGN_OR_RETURN(const Selector selector, FromProto(request.selector()));
+    QUANTD_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Parse(request.model_config()));
+    MatchBudget budget(MatchBudget::SecondsFor(layers.size()));
+    QUANTD_ASSIGN_OR_RETURN(const LayerPlan plan, LayerPlan::Create(std::move(layers), selector, config,
+                                                                    FromProto(request.review()), budget));
+    for (int i = 0; i < request.modules_size(); ++i) {
+      QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.Room());
+      v1::ResolvedLayer& layer = *piece->add_layers();
+      layer.set_name(request.modules(i).name());
+      Describe(plan.resolution(), i, layer);
+      reply.Added(layer);
+    }
+    return AddReport(plan, reply);
   }
-
-  const std::string& name(size_t index) const { return tensors_[index].name; }
-
- private:
-  std::vector<TensorSpec> tensors_;
-  v1::Selector selector_;
-  v1::CheckpointFormat format_ = v1::CHECKPOINT_FORMAT_UNSPECIFIED;
-  std::string model_config_;
-  int64_t bytes_ = 0;
 };
 
-// Returns the bytes that it added.
-size_t AddTensor(const std::string& name, const TensorPlan& plan, v1::PlanCheckpointResponse& response) {
-  v1::TensorPlan& proto = *response.add_tensors();
-  proto.set_name(name);
-  proto.set_role(static_cast<v1::TensorRole>(plan.role));
-  proto.set_explanation(std::string(plan.explanation));
-  if (!plan.preset.empty()) proto.mutable_scheme()->set_preset(std::string(plan.preset));
-  for (const PlannedOutput& output : plan.outputs) {
-    v1::PlannedOutput& added = *proto.add_outputs();
-    added.set_part(std::string(output.part));
-    *added.mutable_tensor() = ToProto(output.tensor.name, output.tensor.dtype, output.tensor.shape);
-  }
-  return proto.ByteSizeLong();
-}
+struct CheckpointMethod {
+  using Request = v1::PlanCheckpointRequest;
+  using Response = v1::PlanCheckpointResponse;
+  using StreamRequest = v1::PlanCheckpointStreamRequest;
+  using StreamResponse = v1::PlanCheckpointStreamResponse;
+  static constexpr const char* kName = "PlanCheckpoint";
 
-void AddSummary(const CheckpointPlan& plan, v1::PlanCheckpointResponse& response) {
-  for (const Finding& finding : plan.findings) {
-    v1::Finding& added = *response.add_findings();
-    added.set_reason(std::string(finding.reason));
-    added.set_message(finding.message);
-    added.set_tensor(finding.tensor);
+  int64_t memory_budget_bytes = 0;
+
+  static int64_t Entries(const Request& request) {
+    return CountEntries(request.selector()) + request.tensors_size() + request.roles_size();
   }
-  v1::PlanTotals& totals = *response.mutable_totals();
-  totals.set_quantized_tensors(plan.totals.quantized_tensors);
-  totals.set_copied_tensors(plan.totals.copied_tensors);
-  totals.set_input_bytes(plan.totals.input_bytes);
-  totals.set_output_bytes(plan.totals.output_bytes);
-  totals.set_bits_per_weight(plan.totals.bits_per_weight);
-}
+
+  absl::StatusOr<CheckpointOptions> ReadOptions(const Request& request) const {
+    if (request.format() != v1::CHECKPOINT_FORMAT_NATIVE) {
+      return Error(request.format() == v1::CHECKPOINT_FORMAT_UNSPECIFIED ? Reason::kMissingField
+                                                                         : Reason::kUnknownField,
+                   absl::StrFormat("format is %d; it must be CHECKPOINT_FORMAT_NATIVE", request.format()));
+    }
+    CheckpointOptions options{
+        FromProto(request.review()), {}, request.report_blockers(), memory_budget_bytes};
+    for (const v1::RoleOverride& entry : request.roles()) {
+      if (entry.role() == v1::TENSOR_ROLE_UNSPECIFIED || !v1::TensorRole_IsValid(entry.role())) {
+        return Error(Reason::kMissingField,
+                     absl::StrFormat(
+                         "the role for %s is %d; it must be set to a TensorRole such as TENSOR_ROLE_LINEAR",
+                         Quote(entry.pattern()), entry.role()));
+      }
+      options.roles.push_back({entry.pattern(), static_cast<TensorRole>(entry.role())});
+    }
+    return options;
+  }
+
+  static void DescribeTensor(const std::string& name, const CheckpointPlan& plan, size_t index,
+                             v1::TensorPlan& proto) {
+    proto.set_name(name);
+    proto.set_role(static_cast<v1::TensorRole>(plan.tensors[index].role));
+    Describe(plan.layers.resolution(), index, proto);
+    if (plan.tensors[index].layout < 0) return;
+    const Layout& layout = plan.layouts[plan.tensors[index].layout];
+    for (const Part& part : layout.parts()) {
+      v1::PlannedOutput& output = *proto.add_outputs();
+      output.set_part(std::string(part.name));
+      v1::TensorSpec& spec = *output.mutable_tensor();
+      spec.set_name(OutputName(name, part));
+      spec.set_dtype(static_cast<v1::DataType>(part.dtype));
+      spec.mutable_shape()->Add(part.shape.begin(), part.shape.end());
+    }
+  }
+
+  absl::Status Run(const Request& request, Reply<Response>& reply) const {
+    QUANTD_ASSIGN_OR_RETURN(const std::vector<TensorSpec> tensors, FromProto(request.tensors()));
+    QUANTD_ASSIGN_OR_RETURN(const CheckpointOptions options, ReadOptions(request));
+    QUANTD_ASSIGN_OR_RETURN(const Selector selector, FromProto(request.selector()));
+    QUANTD_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Parse(request.model_config()));
+    QUANTD_ASSIGN_OR_RETURN(const CheckpointPlan plan,
+                            quantd::PlanCheckpoint(tensors, selector, config, options));
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.Room());
+      v1::TensorPlan& tensor = *piece->add_tensors();
+      DescribeTensor(tensors[i].name, plan, i, tensor);
+      reply.Added(tensor);
+    }
+    QUANTD_RETURN_IF_ERROR(AddReport(plan.layers, reply));
+    QUANTD_RETURN_IF_ERROR(AddFindings(plan.findings, reply));
+
+    QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.Room());
+    v1::PlanTotals& totals = *piece->mutable_totals();
+    totals.set_quantized_tensors(plan.totals.quantized_tensors);
+    totals.set_copied_tensors(plan.totals.copied_tensors);
+    totals.set_input_bytes(plan.totals.input_bytes);
+    totals.set_output_bytes(plan.totals.output_bytes);
+    totals.set_bits_per_weight(plan.totals.bits_per_weight);
+    return absl::OkStatus();
+  }
+};
 
 }  // namespace
 
-absl::Status PlanCheckpoint(const v1::PlanCheckpointRequest& request, v1::PlanCheckpointResponse& response) {
-  PlanRequest whole;
-  QUANTD_RETURN_IF_ERROR(whole.Add(request));
-  const absl::StatusOr<CheckpointPlan> plan = whole.Plan();
-  if (!plan.ok()) return plan.status();
-  for (size_t i = 0; i < plan->tensors.size(); ++i) AddTensor(whole.name(i), plan->tensors[i], response);
-  AddSummary(*plan, response);
-  if (response.ByteSizeLong() <= wire::kMaxReplyBytes) return absl::OkStatus();
-  return Error(Reason::kReplyTooLarge,
-               absl::StrFormat("the plan for %d tensors exceeds %s; use PlanCheckpointStream",
-                               plan->tensors.size(), FormatBytes(wire::kMaxReplyBytes)));
+absl::Status PlanCheckpoint(const Call& call, const v1::PlanCheckpointRequest& request,
+                            v1::PlanCheckpointResponse& response) {
+  return ServeWhole(CheckpointMethod{call.server.budget.capacity_bytes()}, request, response);
 }
 
-absl::Status PlanCheckpointStream(const FrameStream& stream) {
-  PlanRequest whole;
-  for (grpc::ByteBuffer bytes; stream.read(bytes); bytes.Clear()) {
-    v1::PlanCheckpointStreamRequest request;
-    if (grpc::ProtoBufferReader reader(&bytes); !request.ParseFromZeroCopyStream(&reader)) {
-      return Error(Reason::kProtocolError,
-                   "a frame is not a valid PlanCheckpointStreamRequest; names must be UTF-8");
-    }
-    QUANTD_RETURN_IF_ERROR(RefuseUnknownFields(request));
-    QUANTD_RETURN_IF_ERROR(whole.Add(request.piece()));
-  }
-  const absl::StatusOr<CheckpointPlan> plan = whole.Plan();
-  if (!plan.ok()) return plan.status();
-
-  size_t next = 0;
-  for (bool last = false; !last;) {
-    v1::PlanCheckpointStreamResponse response;
-    v1::PlanCheckpointResponse& piece = *response.mutable_piece();
-    for (size_t bytes = 0; bytes < kPieceBytes && next < plan->tensors.size(); ++next) {
-      bytes += AddTensor(whole.name(next), plan->tensors[next], piece);
-    }
-    last = next == plan->tensors.size();
-    if (last) AddSummary(*plan, piece);
-    if (!stream.write(wire::Encode(response))) return absl::CancelledError("the call was cancelled");
-  }
-  return absl::OkStatus();
+absl::Status PlanCheckpointStream(const Call& call, const FrameStream& stream) {
+  return ServeInPieces(CheckpointMethod{call.server.budget.capacity_bytes()}, stream);
 }
+
+absl::Status ResolveLayers(const v1::ResolveLayersRequest& request, v1::ResolveLayersResponse& response) {
+  return ServeWhole(LayersMethod{}, request, response);
+}
+
+absl::Status ResolveLayersStream(const FrameStream& stream) { return ServeInPieces(LayersMethod{}, stream); }
 
 }  // namespace quantd::rpc

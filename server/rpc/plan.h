@@ -1,13 +1,22 @@
+// The calls that plan from names and shapes alone.
 #pragma once
 
 #include "absl/status/status.h"
+#include "quantd/v1/embeddings.pb.h"
 #include "quantd/v1/plan.pb.h"
+#include "server/rpc/call.h"
 #include "server/rpc/frame_stream.h"
 
 namespace quantd::rpc {
 
-absl::Status PlanCheckpoint(const v1::PlanCheckpointRequest& request, v1::PlanCheckpointResponse& response);
+absl::Status PlanCheckpoint(const Call& call, const v1::PlanCheckpointRequest& request,
+                            v1::PlanCheckpointResponse& response);
+absl::Status PlanCheckpointStream(const Call& call, const FrameStream& stream);
 
-absl::Status PlanCheckpointStream(const FrameStream& stream);
+absl::Status ResolveLayers(const v1::ResolveLayersRequest& request, v1::ResolveLayersResponse& response);
+absl::Status ResolveLayersStream(const FrameStream& stream);
+
+absl::Status PlanEmbeddings(const v1::PlanEmbeddingsRequest& request, v1::PlanEmbeddingsResponse& response);
+absl::Status PlanEmbeddingsStream(const FrameStream& stream);
 
 }  // namespace quantd::rpc

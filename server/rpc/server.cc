@@ -32,8 +32,11 @@ class Service final : public v1::QuantdService::Service {
     ServeRaw("QuantizeStream", rpc::QuantizeStream);
     ServeRaw("DequantizeStream", rpc::DequantizeStream);
     ServeRaw("MeasureStream", rpc::MeasureStream);
-    ServeRaw("PlanCheckpointStream",
-             [](const Call&, const FrameStream& stream) { return rpc::PlanCheckpointStream(stream); });
+    ServeRaw("PlanCheckpointStream", rpc::PlanCheckpointStream);
+    ServeRaw("ResolveLayersStream",
+             [](const Call&, const FrameStream& stream) { return rpc::ResolveLayersStream(stream); });
+    ServeRaw("PlanEmbeddingsStream",
+             [](const Call&, const FrameStream& stream) { return rpc::PlanEmbeddingsStream(stream); });
   }
 
   grpc::Status Quantize(grpc::ServerContext* context, const v1::QuantizeRequest* request,
@@ -63,7 +66,19 @@ class Service final : public v1::QuantdService::Service {
   grpc::Status PlanCheckpoint(grpc::ServerContext* context, const v1::PlanCheckpointRequest* request,
                               v1::PlanCheckpointResponse* response) override {
     return Serve("PlanCheckpoint", *context, *request,
-                 [&](const Call&) { return rpc::PlanCheckpoint(*request, *response); });
+                 [&](const Call& call) { return rpc::PlanCheckpoint(call, *request, *response); });
+  }
+
+  grpc::Status ResolveLayers(grpc::ServerContext* context, const v1::ResolveLayersRequest* request,
+                             v1::ResolveLayersResponse* response) override {
+    return Serve("ResolveLayers", *context, *request,
+                 [&](const Call&) { return rpc::ResolveLayers(*request, *response); });
+  }
+
+  grpc::Status PlanEmbeddings(grpc::ServerContext* context, const v1::PlanEmbeddingsRequest* request,
+                              v1::PlanEmbeddingsResponse* response) override {
+    return Serve("PlanEmbeddings", *context, *request,
+                 [&](const Call&) { return rpc::PlanEmbeddings(*request, *response); });
   }
 
   grpc::Status ListSchemes(grpc::ServerContext* context, const v1::ListSchemesRequest* request,

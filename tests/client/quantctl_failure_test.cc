@@ -65,7 +65,7 @@ class QuantctlFailureTest : public ::testing::Test {
 TEST_F(QuantctlFailureTest, BadUsage) {
   EXPECT_THAT(Failure({}, 2), HasSubstr("give a command"));
   EXPECT_THAT(Failure({"shrink"}, 2), HasSubstr("shrink"));
-  EXPECT_THAT(Failure({"quantize", in_, out_}, 2), HasSubstr("--scheme is required"));
+  EXPECT_THAT(Failure({"quantize", in_, out_}, 2), HasSubstr("a selector is required"));
   EXPECT_THAT(Failure({"quantize", in_, "", "--scheme", "int8wo"}, 2), HasSubstr("OUT"));
   EXPECT_THAT(Failure({"quantize", in_, out_, "--scheme", "int8wo", "--format", "gguf"}, 2),
               HasSubstr("native"));

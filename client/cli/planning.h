@@ -1,0 +1,30 @@
+// From the selector's flags to a plan.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/cli/checkpoint.h"
+#include "client/cli/module_list.h"
+#include "client/cli/selector_arguments.h"
+#include "client/cpp/client.h"
+
+namespace quantd::client {
+
+struct PlanQuery {
+  std::string explain;
+  bool report_blockers = false;  // The plan is then for reading, not for running.
+};
+
+// The errors of both name the file or flag at fault.
+absl::StatusOr<v1::PlanCheckpointResponse> PlanCheckpoint(const Client& client, const Checkpoint& checkpoint,
+                                                          const SelectorArguments& selector,
+                                                          const PlanQuery& query = {});
+absl::StatusOr<v1::ResolveLayersResponse> ResolveModules(const Client& client, const Modules& modules,
+                                                         const SelectorArguments& selector,
+                                                         const PlanQuery& query);
+
+// Its message and its remedy, in one line.
+std::string DescribeFinding(const v1::Finding& finding);
+
+}  // namespace quantd::client
