@@ -11,13 +11,13 @@ if [[ ${1:-} == hqq ]]; then
   exit
 elif (($# > 0)); then
   names=("${1%_bench}")
-  [[ ${names[0]} =~ ^(quantize|stream|memory|cuda)$ ]] ||
-    usage_error "there is no benchmark '$1'. Choose from quantize, stream, memory, cuda and hqq."
+  [[ ${names[0]} =~ ^(quantize|stream|memory|plan|cuda)$ ]] ||
+    usage_error "there is no benchmark '$1'. Choose from quantize, stream, memory, plan, cuda and hqq."
   shift
   configure_preset release
   [[ ${names[0]} != cuda ]] || built_with_cuda || die "the cuda benchmark needs a build with nvcc."
 else
-  names=(quantize stream memory)
+  names=(quantize stream memory plan)
   configure_preset release
   if ! has_gpu; then
     say "leaving out the cuda benchmark: nvidia-smi sees no GPU."

@@ -6,3 +6,10 @@ quantd_test(client_test
     round_trip_test.cc
   LIBRARIES quantd_client_files quantd_test_checkpoints quantd_reference nlohmann_json::nlohmann_json)
 add_dependencies(client_test quantd quantctl)
+
+quantd_test(client_plan_test
+  SOURCES plan_test.cc
+  LIBRARIES quantd_client_files quantd_test_checkpoints nlohmann_json::nlohmann_json)
+target_compile_definitions(client_plan_test PRIVATE QUANTD_POLICY_DIR="${PROJECT_SOURCE_DIR}/docs/policies")
+target_compile_options(client_plan_test PRIVATE -O0)
+add_dependencies(client_plan_test quantd quantctl)

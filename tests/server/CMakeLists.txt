@@ -28,3 +28,5 @@ if(QUANTD_HAS_CUDA)
   target_compile_options(server_gpu_test PRIVATE -O0)
   unset(CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
+
+add_subdirectory(policy)

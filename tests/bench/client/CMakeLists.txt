@@ -5,3 +5,7 @@ add_dependencies(stream_bench quantd)
 add_executable(memory_bench memory_bench.cc)
 target_link_libraries(memory_bench PRIVATE quantd_test_support quantd_test_processes)
 add_dependencies(memory_bench quantd quantctl)
+
+add_executable(plan_bench plan_bench.cc)
+target_link_libraries(plan_bench PRIVATE quantd_client quantd_test_processes)
+add_dependencies(plan_bench quantd)
