@@ -37,7 +37,7 @@ class PartsSource final : public Source<Header> {
 
   absl::StatusOr<std::optional<Header>> Next() override { return std::exchange(header_, std::nullopt); }
   absl::StatusOr<ByteSpan> Read(int64_t offset, std::span<std::byte> scratch) override {
-    const absl::Status status =
+    absl::Status status =
         slabbed_.Read(offset, scratch, [this](int part, int64_t at, std::span<std::byte> out) {
           std::copy_n(parts_[part].data.data() + at, out.size(), out.data());
           return absl::OkStatus();
