@@ -3,23 +3,35 @@ add_library(quantd_client_files
   checkpoint.cc
   cleanup.cc
   destination.cc
+  enum_words.cc
   file.cc
+  fold_names.cc
   json.cc
+  module_list.cc
   native_format.cc
+  native_restore.cc
   part_writer.cc
   safetensors.cc
+  shard_index.cc
   staged_output.cc)
 target_link_libraries(quantd_client_files
-  PUBLIC quantd_client Threads::Threads
-  PRIVATE absl::btree absl::flat_hash_set nlohmann_json::nlohmann_json)
+  PUBLIC quantd_client absl::btree Threads::Threads
+  PRIVATE absl::flat_hash_set nlohmann_json::nlohmann_json)
 
 add_executable(quantctl
   arguments.cc
   console.cc
+  dequantize_command.cc
+  error_report.cc
   main.cc
+  plan_command.cc
+  plan_json.cc
+  plan_table.cc
+  planning.cc
   private_server.cc
   progress.cc
   quantize_command.cc
+  range_pass.cc
   server_commands.cc
   server_link.cc
   transfer.cc)

@@ -10,10 +10,12 @@
 #include "client/cli/console.h"
 #include "client/cli/destination.h"
 #include "client/cli/native_format.h"
+#include "client/cli/progress.h"
+#include "client/cli/plan_view.h"
+#include "client/cli/planning.h"
 #include "client/cli/server_link.h"
 #include "client/cli/staged_output.h"
 #include "client/cli/transfer.h"
-#include "client/cpp/errors.h"
 #include "client/cpp/status_macros.h"
 #include "client/cpp/text.h"
 
@@ -34,23 +36,6 @@ absl::Status PrintDevices(const Client& client, const std::string& address) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::PlanCheckpointResponse> Plan(const Client& client, const Checkpoint& checkpoint,
-                                                const std::string& scheme) {
-  v1::PlanCheckpointRequest request;
-  for (const Shard& shard : checkpoint.shards) {
-    for (const StoredTensor& tensor : shard.header.tensors) *request.add_tensors() = tensor.spec;
-  }
-  // Protobuf would refuse invalid UTF-8, with a worse message than that for an unknown scheme.
-  request.mutable_selector()->mutable_scheme()->set_preset(Printable(scheme));
-  request.set_format(v1::CHECKPOINT_FORMAT_NATIVE);
-  request.set_model_config(checkpoint.config);
-  absl::StatusOr<v1::PlanCheckpointResponse> plan = client.PlanCheckpoint(std::move(request));
-  if (ReasonOf(plan.status()) == "INVALID_MODEL_CONFIG") {
-    return WithContext(checkpoint.config_path.string(), plan.status());
-  }
-  return plan;
-}
-
 absl::Status NothingSelected(const Checkpoint& checkpoint, const v1::PlanCheckpointResponse& plan) {
   if (plan.tensors().empty()) return FileError(checkpoint.path, "nothing to quantize: it holds no tensors");
   // The largest tensor is the one that the user most likely meant.
@@ -66,8 +51,7 @@ absl::Status NothingSelected(const Checkpoint& checkpoint, const v1::PlanCheckpo
   }
   return FileError(
       checkpoint.path,
-      absl::StrFormat("nothing to quantize: --scheme selects the weights of Linear layers, and finds "
-                      "none among %s; the largest is %s (%s)",
+      absl::StrFormat("nothing to quantize: the selector takes none of the %s; the largest is %s (%s)",
                       Count(index, "tensor"), Quote(plan.tensors(largest).name()),
                       plan.tensors(largest).explanation()));
 }
@@ -78,28 +62,25 @@ absl::Status PresentPlan(const Checkpoint& checkpoint, const v1::PlanCheckpointR
     if (tensor.has_scheme()) presets.insert(tensor.scheme().preset());
   }
   if (!presets.empty()) PrintLine("Scheme:  " + absl::StrJoin(presets, ", "));
-  for (const v1::Finding& finding : plan.findings()) PrintWarning(finding.message());
+  PrintExclusions(plan.policy());
+  for (const v1::Finding& finding : plan.findings()) {
+    if (finding.reason() != "NOTHING_SELECTED") PrintWarning(DescribeFinding(finding));
+  }
   return presets.empty() ? NothingSelected(checkpoint, plan) : absl::OkStatus();
 }
 
-absl::Status StageSideFiles(const SideFiles& side_files, StagedOutput& output, Tasks& tasks) {
-  for (const File& file : side_files.small) {
-    QUANTD_ASSIGN(const File* copy, output.Add(file.path().filename()));
-    tasks.copy.push_back({.input = &file, .bytes = file.size(), .output = copy});
-  }
-  if (!side_files.others.empty()) PrintLine("Omitted: " + absl::StrJoin(side_files.others, ", "));
-  return absl::OkStatus();
-}
-
 absl::Status WriteOutput(const Client& client, const Checkpoint& checkpoint, const SideFiles& side_files,
-                         const v1::PlanCheckpointResponse& plan, const Destination& destination) {
+                         const v1::PlanCheckpointResponse& plan, const Destination& destination,
+                         bool statistics) {
   StagedOutput output(destination);
   QUANTD_ASSIGN(Tasks tasks, StageNativeFiles(checkpoint, plan, destination.is_folder, output));
   QUANTD_TRY(StageSideFiles(side_files, output, tasks));
-  ProgressBar progress(InputBytes(tasks));
-  QUANTD_TRY(RunTasks(tasks, client, progress));
+  tasks.statistics = statistics;
+  QUANTD_ASSIGN(std::vector<LayerError> errors, RunTasks(tasks, client));
   for (const Shard& shard : checkpoint.shards) QUANTD_TRY(shard.file.CheckUnchanged());
-  return output.Publish();
+  QUANTD_TRY(output.Publish());
+  PrintWorstLayers(std::move(errors));
+  return absl::OkStatus();
 }
 
 void PrintSummary(const v1::PlanTotals& totals, const Destination& destination, double seconds) {
@@ -130,9 +111,10 @@ absl::Status RunQuantize(const Arguments& arguments) {
   return WithServer(arguments.server, [&](const Client& client) -> absl::Status {
     QUANTD_TRY(PrintDevices(client, arguments.server));
     const auto start = std::chrono::steady_clock::now();
-    QUANTD_ASSIGN(const v1::PlanCheckpointResponse plan, Plan(client, checkpoint, arguments.scheme));
+    QUANTD_ASSIGN(const v1::PlanCheckpointResponse plan,
+                  PlanCheckpoint(client, checkpoint, arguments.selector));
     QUANTD_TRY(PresentPlan(checkpoint, plan));
-    QUANTD_TRY(WriteOutput(client, checkpoint, side_files, plan, destination));
+    QUANTD_TRY(WriteOutput(client, checkpoint, side_files, plan, destination, arguments.statistics));
     PrintSummary(plan.totals(), destination,
                  std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return absl::OkStatus();

@@ -5,12 +5,14 @@ DOWNLOAD_PACKAGES=(ca-certificates curl)
 BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config
   libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
-  prometheus-cpp-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libdeflate-dev libtbb-dev
+  prometheus-cpp-dev libspdlog-dev libcli11-dev nlohmann-json3-dev libdeflate-dev libtbb-dev libpcre2-dev
   libgtest-dev libgmock-dev libbenchmark-dev
 )
 FORMAT_PACKAGES=(clang-format-19)
-LINT_PACKAGES=(clang-tidy-19 shellcheck)
+LINT_PACKAGES=(clang-tidy-19 mypy shellcheck)
 QEMU_PACKAGES=(qemu-user)
+ARM64_PACKAGES=(g++-aarch64-linux-gnu)
+ARM64_SYSROOT_PACKAGES=(libabsl-dev libtbb-dev nlohmann-json3-dev libgtest-dev libgmock-dev)
 BOCHS_PACKAGES=(mmdebstrap debian-archive-keyring genisoimage cpio)
 
 installs_allowed() { [[ -z ${QUANTD_NO_INSTALL:-} ]]; }

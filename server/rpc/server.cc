@@ -12,8 +12,8 @@
 #include "server/rpc/convert.h"
 #include "server/rpc/describe.h"
 #include "server/rpc/plan.h"
-#include "server/rpc/quantize_stream.h"
-#include "server/rpc/quantize_unary.h"
+#include "server/rpc/tensor_stream.h"
+#include "server/rpc/tensor_unary.h"
 
 namespace quantd::rpc {
 namespace {
@@ -30,8 +30,13 @@ class Service final : public v1::QuantdService::Service {
  public:
   explicit Service(const Resources& resources) : resources_(resources) {
     ServeRaw("QuantizeStream", rpc::QuantizeStream);
-    ServeRaw("PlanCheckpointStream",
-             [](const Call&, const FrameStream& stream) { return rpc::PlanCheckpointStream(stream); });
+    ServeRaw("DequantizeStream", rpc::DequantizeStream);
+    ServeRaw("MeasureStream", rpc::MeasureStream);
+    ServeRaw("PlanCheckpointStream", rpc::PlanCheckpointStream);
+    ServeRaw("ResolveLayersStream",
+             [](const Call&, const FrameStream& stream) { return rpc::ResolveLayersStream(stream); });
+    ServeRaw("PlanEmbeddingsStream",
+             [](const Call&, const FrameStream& stream) { return rpc::PlanEmbeddingsStream(stream); });
   }
 
   grpc::Status Quantize(grpc::ServerContext* context, const v1::QuantizeRequest* request,
@@ -40,10 +45,40 @@ class Service final : public v1::QuantdService::Service {
                  [&](const Call& call) { return rpc::Quantize(call, *request, *response); });
   }
 
+  grpc::Status Dequantize(grpc::ServerContext* context, const v1::DequantizeRequest* request,
+                          v1::DequantizeResponse* response) override {
+    return Serve("Dequantize", *context, *request,
+                 [&](const Call& call) { return rpc::Dequantize(call, *request, *response); });
+  }
+
+  grpc::Status Measure(grpc::ServerContext* context, const v1::MeasureRequest* request,
+                       v1::MeasureResponse* response) override {
+    return Serve("Measure", *context, *request,
+                 [&](const Call& call) { return rpc::Measure(call, *request, *response); });
+  }
+
+  grpc::Status GetLayout(grpc::ServerContext* context, const v1::GetLayoutRequest* request,
+                         v1::GetLayoutResponse* response) override {
+    return Serve("GetLayout", *context, *request,
+                 [&](const Call&) { return rpc::GetLayout(*request, *response); });
+  }
+
   grpc::Status PlanCheckpoint(grpc::ServerContext* context, const v1::PlanCheckpointRequest* request,
                               v1::PlanCheckpointResponse* response) override {
     return Serve("PlanCheckpoint", *context, *request,
-                 [&](const Call&) { return rpc::PlanCheckpoint(*request, *response); });
+                 [&](const Call& call) { return rpc::PlanCheckpoint(call, *request, *response); });
+  }
+
+  grpc::Status ResolveLayers(grpc::ServerContext* context, const v1::ResolveLayersRequest* request,
+                             v1::ResolveLayersResponse* response) override {
+    return Serve("ResolveLayers", *context, *request,
+                 [&](const Call&) { return rpc::ResolveLayers(*request, *response); });
+  }
+
+  grpc::Status PlanEmbeddings(grpc::ServerContext* context, const v1::PlanEmbeddingsRequest* request,
+                              v1::PlanEmbeddingsResponse* response) override {
+    return Serve("PlanEmbeddings", *context, *request,
+                 [&](const Call&) { return rpc::PlanEmbeddings(*request, *response); });
   }
 
   grpc::Status ListSchemes(grpc::ServerContext* context, const v1::ListSchemesRequest* request,
