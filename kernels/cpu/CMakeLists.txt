@@ -20,6 +20,12 @@ function(quantd_instruction_set name)
   add_library(quantd_simd_${name} OBJECT simd/select_stages.cc)
   target_compile_definitions(quantd_simd_${name} PRIVATE QUANTD_ISA=${name})
   target_compile_options(quantd_simd_${name} PRIVATE ${ARGN})
+  if(QUANTD_SANITIZE)
+    # Checking every pointer and local of these inlined loops makes them seven times slower to compile. Their memory
+    # accesses and arithmetic are still checked.
+    target_compile_options(quantd_simd_${name} PRIVATE
+      -O1 -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr,bool,enum -fno-sanitize-address-use-after-scope)
+  endif()
   target_sources(quantd_cpu PRIVATE $<TARGET_OBJECTS:quantd_simd_${name}>)
 endfunction()
 

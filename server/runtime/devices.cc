@@ -18,16 +18,20 @@
 namespace quantd {
 namespace {
 
-// All the parts, one after another; empty if the backend refused the values.
-absl::StatusOr<std::vector<std::byte>> QuantizeToBytes(Backend& backend, const Layout& layout,
-                                                       const std::byte* input) {
-  std::vector<std::byte> output(layout.output_bytes());
+// All the parts, one after another, and then their dequantized values; empty if the backend refused the
+// values.
+absl::StatusOr<std::vector<std::byte>> RoundTrip(Backend& backend, const Layout& layout,
+                                                 const std::byte* input) {
+  std::vector<std::byte> output(layout.output_bytes() + layout.input_bytes());
   QuantizeJob job{layout, input};
   job.PlacePartsAt(output.data());
   const std::vector<float> scales(layout.blocks(), 0.013F);
   if (layout.recipe().rule == Rule::kGiven) job.given = {.scales = scales.data(), .offsets = scales.data()};
   QUANTD_RETURN_IF_ERROR(MeasureAndQuantize(backend, job));
-  if (job.faults.any()) output.clear();
+  DequantizeJob back{layout, ConsecutiveParts<const std::byte>(layout, output.data()), layout.recipe().input,
+                     &output[layout.output_bytes()]};
+  QUANTD_RETURN_IF_ERROR(backend.Dequantize(std::array{&back}));
+  if (job.faults.any() || back.unsound) output.clear();
   return output;
 }
 
@@ -116,9 +120,9 @@ absl::Status CheckAgainstReference(Backend& backend) {
   const std::unique_ptr<Backend> reference = CreateReferenceBackend();
   for (const Preset& preset : AllPresets()) {
     const Layout layout = Layout::Create(preset.scheme, DType::kBF16, kShape).value();
-    const absl::StatusOr<std::vector<std::byte>> actual = QuantizeToBytes(backend, layout, input);
+    const absl::StatusOr<std::vector<std::byte>> actual = RoundTrip(backend, layout, input);
     if (!actual.ok()) return actual.status();
-    if (actual != QuantizeToBytes(*reference, layout, input)) {
+    if (actual != RoundTrip(*reference, layout, input)) {
       return Error(Reason::kDeviceFailed, absl::StrFormat("%s gives other bytes than the reference for %s",
                                                           backend.info().id, preset.name));
     }

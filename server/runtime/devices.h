@@ -30,7 +30,8 @@ struct Devices {
 // A device that was asked for by name must work; `automatic` passes over those that do not, and says so.
 absl::StatusOr<Devices> OpenDevices(const DeviceSelection& selection, const CpuOptions& cpu);
 
-// Quantizes a known matrix under every preset, and fails if any byte differs from the reference's.
+// Quantizes and dequantizes a known matrix under every preset, and fails if any byte differs from the
+// reference's.
 absl::Status CheckAgainstReference(Backend& backend);
 
 }  // namespace quantd

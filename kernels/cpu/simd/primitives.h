@@ -1,17 +1,21 @@
 // What the compiler's vector operators cannot say. Each instruction set defines:
 //
-//   Floats LoadFloats<T>(from)         kLanes values of dtype T, in order
-//   Pair WidenBF16(Halves)             in an order that Narrow undoes
-//   Floats MulAdd(a, b, c)             a * b + c, for an exact product, so that fusing changes nothing
+//   Floats LoadFloats<T>(from)            kLanes values of dtype T, in order
+//   Pair WidenBF16(Halves)                in an order that Narrow undoes
+//   Words LoadTwice(from)                 half a vector's bytes, in both halves
+//   void StoreF16(Floats, to)             rounds to nearest even
 //   void StoreBypassingCache(Floats, to)  `to` is aligned; FinishBypassingStores() must follow
-//   void StoreF16(Floats, to)          rounds to nearest even
-//   Floats ThroughF16(Floats)          rounds to f16, and back
-//   Ints RoundToInts(Floats)           to nearest even; any large negative value gives a large negative
-//   result Ints WeighHalves(Words, low)       low * (each lane's low half) + (its high half); both are below
-//   2^15 Shorts Narrow(Ints, Ints)          saturates Bytes ToUnsignedBytes(StepShorts)  saturates Bytes
-//   ToSignedBytes(StepShorts)    saturates Bytes Reorder<T>(Bytes)            puts the bytes of a step in the
-//   order of its input Bytes JoinBytes(Bytes, even, odd)  even * byte 2i + odd * byte 2i + 1, in the lower
-//   half of the result uint32_t LeastLane(Halves or Words)
+//   Floats ThroughF16(Floats)             rounds to f16, and back
+//   Floats MulAdd(a, b, c)                a * b + c for an exact product, so fusing changes nothing
+//   Ints RoundToInts(Floats)              to nearest even; a huge negative value stays far below 0
+//   Ints WeighHalves(Words, low)          low * (a lane's low half) + its high half, each below 2^15
+//   Shorts Narrow(Ints, Ints)             saturates
+//   Bytes ToUnsignedBytes(StepShorts)     saturates
+//   Bytes ToSignedBytes(StepShorts)       saturates
+//   Bytes Reorder<interleaved>(Bytes)     sorts a step that came by WidenBF16, or by LoadFloats
+//   Bytes JoinBytes(Bytes, even, odd)     even * byte 2i + odd * byte 2i + 1, in the lower half
+//   uint32_t LeastLane(Halves or Words)
+//   bool AnyLane(Ints mask)
 #pragma once
 
 #if defined(__AVX512BW__)
