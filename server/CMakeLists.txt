@@ -11,6 +11,7 @@ add_library(quantd_policy
   policy/embedding_plan.cc
   policy/explain.cc
   policy/export_settings.cc
+  policy/fingerprint.cc
   policy/given_scales.cc
   policy/glob.cc
   policy/json.cc

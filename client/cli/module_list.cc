@@ -53,7 +53,7 @@ absl::Status ForModule(const Modules& modules, int index, const absl::Status& st
 
 absl::StatusOr<Modules> ParseModules(std::string_view text) {
   Modules modules;
-  QUANTD_TRY(VisitJson(text, [&](std::span<const std::string> path, const JsonValue& value) {
+  const JsonVisitor visit = [&](std::span<const std::string> path, const JsonValue& value) {
     if (path.empty()) {
       return Expect(
           value.kind == Kind::kArray,
@@ -66,7 +66,8 @@ absl::StatusOr<Modules> ParseModules(std::string_view text) {
     return ForModule(modules, modules.size() - 1,
                      Expect(value.kind == Kind::kObject,
                             R"(it must be an object such as {"name": "lm_head", "kind": "linear"})"));
-  }));
+  };
+  QUANTD_TRY(VisitJson(text, visit));
   for (int i = 0; i < modules.size(); ++i) {
     const bool complete = !modules[i].name().empty() && modules[i].kind() != v1::MODULE_KIND_UNSPECIFIED;
     QUANTD_TRY(ForModule(modules, i, Expect(complete, "it needs a name and a kind")));

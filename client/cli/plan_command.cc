@@ -13,10 +13,10 @@ namespace quantd::client {
 namespace {
 
 // `decided` is a TensorPlan or a ResolvedLayer.
-PlanRow MakeRow(const auto& decided, std::string kind,
+PlanRow MakeRow(const auto& decided, const std::string& kind,
                 const google::protobuf::RepeatedField<int64_t>& shape) {
   return {.name = decided.name(),
-          .kind = std::move(kind),
+          .kind = kind,
           .shape = {shape.data(), static_cast<size_t>(shape.size())},
           .outcome = decided.outcome(),
           .rule = decided.rule(),

@@ -62,7 +62,7 @@ TEST(ConfigGoldenTest, TensorRoles) {
     const std::string type = model["model_type"].is_null() ? "" : model["model_type"].get<std::string>();
     for (const GoldenJson& tensor : model["tensors"]) {
       EXPECT_EQ(names.at(static_cast<size_t>(ClassifyTensor({tensor[0], DType::kBF16, tensor[1]}, type))),
-                tensor[2])
+                tensor[2].get<std::string>())
           << tensor;
     }
   }
@@ -217,7 +217,7 @@ TEST(ConfigGoldenTest, Policies) {
 
     ASSERT_EQ(policy->rules.entries().size(), expect["rules"].size());
     for (size_t i = 0; i < expect["rules"].size(); ++i) {
-      EXPECT_EQ(policy->rules[i].pattern.text(), expect["rules"][i][0]);
+      EXPECT_EQ(policy->rules[i].pattern.text(), expect["rules"][i][0].get<std::string>());
       ExpectTreatment(policy->treatments[policy->rules[i].treatment],
                       expect["configs"][expect["rules"][i][1].get<size_t>()]);
     }

@@ -1,4 +1,6 @@
 // Policy files as people write and save them.
+#include <random>
+
 #include "tests/server/policy/plans.h"
 
 namespace quantd::test {
@@ -118,6 +120,27 @@ TEST(PolicyFileTest, MatchingIsBounded) {
   const std::vector<Layer> layers(1000, {"layer", ModuleKind::kLinear});
   EXPECT_THAT(Refusal(LayerPlan::Create(layers, FromScheme("int8wo", {"re:x"}), {}, {}, spent).status()),
               Says({"ERROR LIMIT_EXCEEDED", "matching"}));
+}
+
+TEST(PolicyFileTest, AFingerprintNeverRulesOutAMatch) {
+  const std::vector<std::string> tokens = {"a", "b",    "ab",  ".",   "\\.", "*",      "?",    "+",    "{0}",
+                                           "|", "[ab]", "(a)", "\\d", "\\E", "\\Q\\E", "(?#)", "(?i)A"};
+  const std::vector<std::string> names = {"",    "a",   "b",   "ab",   "ba", "aab",
+                                          "abb", "a.b", "a1b", "abab", "b.", "a*b"};
+  std::mt19937 random(1);
+  int ruled_out = 0;
+  for (int i = 0; i < 5000; ++i) {
+    std::string text = i % 2 == 0 ? "re:" : "";
+    for (int length = 0; length <= i % 5; ++length) text += tokens[random() % tokens.size()];
+    const absl::StatusOr<Pattern> pattern = Pattern::Exclusion(text);
+    if (!pattern.ok()) continue;
+    for (const std::string& name : names) {
+      if (Fingerprint(name).Covers(Fingerprint::RequiredBy(*pattern))) continue;
+      ++ruled_out;
+      EXPECT_EQ(pattern->Matches(name, ModuleKind::kLinear), false) << text << " on " << name;
+    }
+  }
+  EXPECT_GT(ruled_out, 1000);
 }
 
 TEST(PolicyFileTest, CompressedTensorsGroupsNameTheirPresets) {
