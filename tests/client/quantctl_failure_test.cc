@@ -77,7 +77,7 @@ TEST_F(QuantctlFailureTest, BadUsage) {
 TEST_F(QuantctlFailureTest, InputThatThePlanRefuses) {
   EXPECT_THAT(Failure(Overwrite(in_, out_, "int3")), AllOf(HasSubstr("\"int3\""), HasSubstr("int4wo-128")));
   EXPECT_THAT(Failure(Overwrite(in_, out_, "int4wo-256")),
-              AllOf(HasSubstr("a.up_proj.weight"), HasSubstr("multiple of 256")));
+              AllOf(HasSubstr("\"a.up_proj\""), HasSubstr("multiple of 256")));
   WriteSafetensors(in_, {{"lm_head.weight", Weight(4, 128)}});
   EXPECT_THAT(Failure(Overwrite(in_, out_)),
               AllOf(HasSubstr("nothing to quantize"), HasSubstr("lm_head.weight")));
