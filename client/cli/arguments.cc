@@ -179,7 +179,8 @@ std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
     return BadUsage(error.what());
   }
 
-  if (app.get_subcommands().empty()) return BadUsage("give a command: quantize, plan, dequantize, schemes or info");
+  if (app.get_subcommands().empty())
+    return BadUsage("give a command: quantize, plan, dequantize, schemes or info");
   if (dequantize->parsed()) arguments.command = Command::kDequantize;
   if (quantize->parsed() || plan->parsed()) {
     if (const std::string problem = CheckSelector(arguments.selector); !problem.empty())

@@ -48,7 +48,8 @@ AttentionConfig ReadEntry(const JsonField& entry) {
     if (scale.size() > 1 && i != kQuery && i != kKeysAndValues) {
       scale_field.Fail("it must be one number; only query_scale and kv_scale can be lists");
     }
-    if (offset_field && config.type == AttentionType::kFp8) offset_field.Fail("FP8 attention takes no offsets");
+    if (offset_field && config.type == AttentionType::kFp8)
+      offset_field.Fail("FP8 attention takes no offsets");
     if (offset_field && !scale_field) offset_field.Fail("an offset needs its scale");
     config.operands[i] = MakeOperand(config.type, i, std::move(scale), std::move(offset));
   }
@@ -73,7 +74,8 @@ AttentionTable ReadAttentionTable(const JsonField& field) {
   AttentionTable table;
   for (const JsonField& entry : field.Members()) {
     int32_t index = 0;
-    if (!absl::SimpleAtoi(entry.key(), &index) || index < kEveryLayer || entry.key() != std::to_string(index)) {
+    if (!absl::SimpleAtoi(entry.key(), &index) || index < kEveryLayer ||
+        entry.key() != std::to_string(index)) {
       entry.Fail(R"(the key must be a layer's index, or "-1" for every other layer)");
     }
     if (table.size() == kMaxEntries) {

@@ -27,17 +27,21 @@ absl::StatusOr<TablePlan> PlanTable(const TensorSpec& tensor, const EmbeddingOpt
   if (const auto dtype = options.table_dtypes.find(plan.table); dtype != options.table_dtypes.end()) {
     QUANTD_ASSIGN_OR_RETURN(plan.type, ParseTableType(dtype->second));
   } else if (!options.has_default) {
-    return Error(Reason::kInvalidTable, "the table " + Quote(plan.table) + " has no dtype; give it FP32, FP16, INT8, INT4 or INT2");
+    return Error(Reason::kInvalidTable,
+                 "the table " + Quote(plan.table) + " has no dtype; give it FP32, FP16, INT8, INT4 or INT2");
   }
 
   QUANTD_RETURN_IF_ERROR(TensorBytes(tensor.dtype, tensor.shape).status());
   if (tensor.shape.size() != 2) {
-    return Error(Reason::kInvalidShape, absl::StrFormat("its shape is %s, but a table is [rows, columns]", FormatShape(tensor.shape)));
+    return Error(Reason::kInvalidShape, absl::StrFormat("its shape is %s, but a table is [rows, columns]",
+                                                        FormatShape(tensor.shape)));
   }
   const auto pruned = options.rows_after_pruning.find(plan.table);
   plan.rows = pruned == options.rows_after_pruning.end() ? tensor.shape[0] : pruned->second;
   if (plan.rows < 0 || plan.rows > tensor.shape[0]) {
-    return Error(Reason::kInvalidTable, absl::StrFormat("it is to keep %d rows, but that must be from 0 to %d", plan.rows, tensor.shape[0]));
+    return Error(
+        Reason::kInvalidTable,
+        absl::StrFormat("it is to keep %d rows, but that must be from 0 to %d", plan.rows, tensor.shape[0]));
   }
   if (!plan.type) return plan;
 
@@ -53,19 +57,22 @@ absl::StatusOr<TablePlan> PlanTable(const TensorSpec& tensor, const EmbeddingOpt
 
 absl::StatusOr<TableType> ParseTableType(std::string_view name) {
   const auto found = std::ranges::find(kTypeNames, name);
-  if (found == kTypeNames.end()) return Error(Reason::kInvalidTable, UnknownWord("table dtype", name, kTypeNames));
+  if (found == kTypeNames.end())
+    return Error(Reason::kInvalidTable, UnknownWord("table dtype", name, kTypeNames));
   return static_cast<TableType>(1 + (found - kTypeNames.begin()));
 }
 
-absl::StatusOr<std::vector<TablePlan>> PlanTables(std::span<const TensorSpec> tensors, const EmbeddingOptions& options) {
+absl::StatusOr<std::vector<TablePlan>> PlanTables(std::span<const TensorSpec> tensors,
+                                                  const EmbeddingOptions& options) {
   std::vector<TablePlan> plans;
   std::unordered_map<std::string, const TensorSpec*> owners;
   for (const TensorSpec& tensor : tensors) {
     absl::StatusOr<TablePlan> plan = PlanTable(tensor, options);
     if (!plan.ok()) return ForTensor(tensor.name, plan.status());
     if (const auto [owner, is_new] = owners.emplace(plan->table, &tensor); !is_new) {
-      return ForTensor(tensor.name, Error(Reason::kDuplicateName, absl::StrFormat("%s is the table %s too", Quote(owner->second->name),
-                                                                                  Quote(plan->table))));
+      return ForTensor(tensor.name, Error(Reason::kDuplicateName,
+                                          absl::StrFormat("%s is the table %s too",
+                                                          Quote(owner->second->name), Quote(plan->table))));
     }
     plans.push_back(*std::move(plan));
   }

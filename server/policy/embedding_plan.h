@@ -24,7 +24,8 @@ struct EmbeddingOptions {
   // Both by table name. Entries for tables that do not exist are ignored.
   std::map<std::string, std::string> table_dtypes;
   std::map<std::string, int64_t> rows_after_pruning;
-  // For a table without a dtype: an error unless `has_default`; else `default_type`, or left alone if that is absent.
+  // For a table without a dtype: an error unless `has_default`; else `default_type`, or left alone if that is
+  // absent.
   bool has_default = false;
   std::optional<TableType> default_type;
 };
@@ -38,7 +39,9 @@ struct TablePlan {
   int64_t scale_shift_row_bytes = 0;  // 0 for a float table.
 };
 
-// One plan for each tensor of a collection's state dict. It makes every check of the real run that needs no values.
-absl::StatusOr<std::vector<TablePlan>> PlanTables(std::span<const TensorSpec> tensors, const EmbeddingOptions& options);
+// One plan for each tensor of a collection's state dict. It makes every check of the real run that needs no
+// values.
+absl::StatusOr<std::vector<TablePlan>> PlanTables(std::span<const TensorSpec> tensors,
+                                                  const EmbeddingOptions& options);
 
 }  // namespace quantd

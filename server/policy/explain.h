@@ -27,7 +27,9 @@ std::string ExplainDecision(const Resolution& resolution, size_t layer);
 // The index of the layer with this name, or with this weight. The error gives the nearest name.
 absl::StatusOr<size_t> FindLayer(const Resolution& resolution, std::string_view name);
 
-// Each exclusion and rule in the order of trial. Of the exact names that differ, only the first hundred are listed.
-absl::StatusOr<std::vector<Trial>> ExplainTrials(const Resolution& resolution, size_t layer, MatchBudget& budget);
+// Each exclusion and rule in the order of trial. Of the exact names that differ, only the first hundred are
+// listed.
+absl::StatusOr<std::vector<Trial>> ExplainTrials(const Resolution& resolution, size_t layer,
+                                                 MatchBudget& budget);
 
 }  // namespace quantd

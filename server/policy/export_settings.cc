@@ -14,7 +14,8 @@ namespace {
 
 constexpr size_t kMaxValueBytes = 1024;
 // All but the last are exported, in this order.
-constexpr auto kVariables = std::to_array<std::string_view>({"INPUT_TILE", "QUANT_EMB", "ENABLE_TRT", "ENABLE_AOT", "DEBUG_TRT"});
+constexpr auto kVariables =
+    std::to_array<std::string_view>({"INPUT_TILE", "QUANT_EMB", "ENABLE_TRT", "ENABLE_AOT", "DEBUG_TRT"});
 
 // As Python's json.dumps writes it.
 std::string AsciiJsonString(std::string_view text) {
@@ -30,7 +31,8 @@ std::string AsciiJsonString(std::string_view text) {
     } else if (code < 0x10000) {
       absl::StrAppendFormat(&out, "\\u%04x", uint32_t{code});
     } else {
-      absl::StrAppendFormat(&out, "\\u%04x\\u%04x", 0xD800 + ((code - 0x10000) >> 10), 0xDC00 + (code & 0x3FF));
+      absl::StrAppendFormat(&out, "\\u%04x\\u%04x", 0xD800 + ((code - 0x10000) >> 10),
+                            0xDC00 + (code & 0x3FF));
     }
   }
   return out + '"';
@@ -41,7 +43,8 @@ bool HasWhitespace(std::string_view text) {
   constexpr std::u32string_view kOthers = U"\x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000";
   for (size_t at = 0; at < text.size();) {
     const char32_t c = NextCharacter(text, at);
-    if ((c >= '\t' && c <= '\r') || (c >= 0x1C && c <= ' ') || (c >= 0x2000 && c <= 0x200A) || kOthers.find(c) != std::u32string_view::npos) {
+    if ((c >= '\t' && c <= '\r') || (c >= 0x1C && c <= ' ') || (c >= 0x2000 && c <= 0x200A) ||
+        kOthers.find(c) != std::u32string_view::npos) {
       return true;
     }
   }
@@ -53,15 +56,18 @@ void ReviewVariable(const std::string& name, const std::string& value, std::vect
   if (std::ranges::find(kVariables, name) == kVariables.end()) {
     const std::string_view nearest = NearestSpelling(name, kVariables);
     if (nearest.empty() || name.size() != nearest.size()) return;
-    findings.push_back({"OPTION_UNUSED", Quote(name) + " is not an export setting", "did you mean " + Quote(nearest) + "?"});
+    findings.push_back(
+        {"OPTION_UNUSED", Quote(name) + " is not an export setting", "did you mean " + Quote(nearest) + "?"});
     return;
   }
   const std::string_view documented = name == "INPUT_TILE" ? "0123" : "01";
   if (value.size() == 1 && documented.find(value[0]) != std::string_view::npos) return;
   if (name == "QUANT_EMB" && !value.starts_with('0')) return;
-  const bool on = name == "INPUT_TILE" ? value.starts_with('2') || value.starts_with('3') : value.starts_with('1');
+  const bool on =
+      name == "INPUT_TILE" ? value.starts_with('2') || value.starts_with('3') : value.starts_with('1');
   findings.push_back({"UNDOCUMENTED_SETTING",
-                      absl::StrFormat("%s is %s, of which only the first character counts, so it is %s", name, Quote(value), on ? "on" : "off"),
+                      absl::StrFormat("%s is %s, of which only the first character counts, so it is %s", name,
+                                      Quote(value), on ? "on" : "off"),
                       name == "INPUT_TILE" ? "write 1, 2 or 3" : "write 0 or 1"});
 }
 
@@ -81,9 +87,12 @@ absl::StatusOr<ExportSettings> ReadExportSettings(const std::map<std::string, st
                           .model_acc_json = "{\n    \"SPARSE_INT64\": \"1\""};
   if (starts_with("QUANT_EMB", '0')) {
     settings.table_type.reset();
-  } else if (const auto value = variables.find("QUANT_EMB"); value != variables.end() && value->second != "1") {
+  } else if (const auto value = variables.find("QUANT_EMB");
+             value != variables.end() && value->second != "1") {
     const absl::StatusOr<TableType> type = ParseTableType(value->second);
-    if (!type.ok()) return Error(Reason::kInvalidExportSetting, absl::StrFormat("QUANT_EMB: %s; or 0 for none", type.status().message()));
+    if (!type.ok())
+      return Error(Reason::kInvalidExportSetting,
+                   absl::StrFormat("QUANT_EMB: %s; or 0 for none", type.status().message()));
     settings.table_type = *type;
   }
 
@@ -91,22 +100,26 @@ absl::StatusOr<ExportSettings> ReadExportSettings(const std::map<std::string, st
     const auto value = variables.find(std::string(name));
     if (value == variables.end()) continue;
     if (value->second.size() > kMaxValueBytes) {
-      return Error(Reason::kLimitExceeded, absl::StrFormat("%s has %d bytes; the limit is %d", name, value->second.size(), kMaxValueBytes));
+      return Error(Reason::kLimitExceeded, absl::StrFormat("%s has %d bytes; the limit is %d", name,
+                                                           value->second.size(), kMaxValueBytes));
     }
-    absl::StrAppendFormat(&settings.model_acc_json, ",\n    \"%s\": %s", name, AsciiJsonString(value->second));
+    absl::StrAppendFormat(&settings.model_acc_json, ",\n    \"%s\": %s", name,
+                          AsciiJsonString(value->second));
   }
   settings.model_acc_json += "\n}";
 
   for (const auto& [name, value] : variables) ReviewVariable(name, value, settings.findings);
   if (settings.tensorrt && settings.ahead_of_time) {
-    settings.findings.push_back({"TENSORRT_AND_AOT", "ENABLE_TRT and ENABLE_AOT are both on, and the export is TensorRT", "unset one of them"});
+    settings.findings.push_back({"TENSORRT_AND_AOT",
+                                 "ENABLE_TRT and ENABLE_AOT are both on, and the export is TensorRT",
+                                 "unset one of them"});
   }
   return settings;
 }
 
 absl::StatusOr<bool> IsTensorRtModel(std::string_view model_acc_json) {
-  const absl::StatusOr<JsonDocument> document =
-      JsonDocument::Parse(model_acc_json, {.reason = Reason::kInvalidExportSetting, .max_bytes = 1 << 20, .repeated_keys = true});
+  const absl::StatusOr<JsonDocument> document = JsonDocument::Parse(
+      model_acc_json, {.reason = Reason::kInvalidExportSetting, .max_bytes = 1 << 20, .repeated_keys = true});
   if (!document.ok()) return WithContext("model_acc.json", document.status());
   absl::Status status;
   const JsonField root(*document, status);
@@ -131,15 +144,20 @@ absl::StatusOr<CheckpointMapping> MapUserTensors(std::span<const std::string> st
     for (const auto& [marker, replacement] : kMarkers) {
       if (key.find(marker) == std::string::npos) continue;
       if (HasWhitespace(key)) {
-        return ForTensor(key, Error(Reason::kInvalidTable, "the key holds whitespace, where the loader of emb_ckpt_mapping.txt splits lines"));
+        return ForTensor(
+            key, Error(Reason::kInvalidTable,
+                       "the key holds whitespace, where the loader of emb_ckpt_mapping.txt splits lines"));
       }
-      mapping.lines.push_back(absl::StrFormat("%s\t%s\n", key, absl::StrReplaceAll(key, {{marker, replacement}})));
+      mapping.lines.push_back(
+          absl::StrFormat("%s\t%s\n", key, absl::StrReplaceAll(key, {{marker, replacement}})));
       if (++markers == 2) half_renamed.Add(key);
     }
   }
   if (!half_renamed.empty()) {
     mapping.findings.push_back(half_renamed.Report(
-        "KEY_MAPPED_TWICE", "a key with two user markers gets two half-renamed lines, and the loader keeps the last", "rename one of its modules"));
+        "KEY_MAPPED_TWICE",
+        "a key with two user markers gets two half-renamed lines, and the loader keeps the last",
+        "rename one of its modules"));
   }
   return mapping;
 }

@@ -11,7 +11,8 @@ namespace quantd {
 
 // Something that the user should know before any work starts.
 struct Finding {
-  std::string_view reason;  // Programs branch on these, so they never change. docs/layer-configs.md lists them.
+  std::string_view
+      reason;  // Programs branch on these, so they never change. docs/layer-configs.md lists them.
   std::string message;
   std::string remedy;
   std::string layer;  // The first that it concerns, if any.

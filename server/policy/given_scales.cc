@@ -21,7 +21,8 @@ std::vector<float> ReadValues(const JsonField& field, bool positive) {
     const double value = in_column ? item.Items()[0].Number() : item.Number();
     const bool finite = std::abs(value) <= std::numeric_limits<float>::max();
     if (!finite || (positive && static_cast<float>(value) <= 0)) {
-      item.Fail(absl::StrFormat("it is %g, but must be finite%s as an f32", value, positive ? " and positive" : ""));
+      item.Fail(absl::StrFormat("it is %g, but must be finite%s as an f32", value,
+                                positive ? " and positive" : ""));
       return {};
     }
     values.push_back(static_cast<float>(value));

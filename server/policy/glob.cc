@@ -53,7 +53,9 @@ size_t Glob::Run::MatchAt(std::string_view name, size_t start) const {
   for (const Set& set : sets) {
     if (start == name.size()) return kNone;
     const char32_t character = NextCharacter(name, start);
-    const auto holds = [&](const auto& range) { return range.first <= character && character <= range.second; };
+    const auto holds = [&](const auto& range) {
+      return range.first <= character && character <= range.second;
+    };
     if (std::ranges::any_of(set.ranges, holds) == set.negated) return kNone;
   }
   return start;

@@ -1,4 +1,5 @@
-// JSON as people save it, with each value's place in the file. Libraries keep no places and refuse trailing commas.
+// JSON as people save it, with each value's place in the file. Libraries keep no places and refuse trailing
+// commas.
 #pragma once
 
 #include <cstdint>

@@ -49,7 +49,8 @@ JsonField JsonField::operator[](std::string_view key) const {
 
 void JsonField::AllowKeys(Words keys) const {
   for (const JsonField& member : Members()) {
-    if (ok() && std::ranges::find(keys, member.key()) == keys.end()) member.Fail(UnknownWord("key", member.key(), keys));
+    if (ok() && std::ranges::find(keys, member.key()) == keys.end())
+      member.Fail(UnknownWord("key", member.key(), keys));
   }
 }
 
@@ -58,8 +59,8 @@ std::vector<JsonField> JsonField::Children(Kind kind, std::string_view descripti
   if (!*this || !Expect(kind, description)) return children;
   children.reserve(value_->items.size());
   for (const Json& item : value_->items) {
-    children.push_back(
-        Child(&item, kind == Kind::kObject ? PathTo(item.key) : absl::StrFormat("%s[%d]", path_, children.size())));
+    children.push_back(Child(
+        &item, kind == Kind::kObject ? PathTo(item.key) : absl::StrFormat("%s[%d]", path_, children.size())));
   }
   return children;
 }

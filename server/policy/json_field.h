@@ -13,8 +13,8 @@
 
 namespace quantd {
 
-// A value that may be absent; null counts as absent. The first fault goes into the root's status, and the read
-// then gives an empty result. So a caller reads on, and looks at the status once.
+// A value that may be absent; null counts as absent. The first fault goes into the root's status, and the
+// read then gives an empty result. So a caller reads on, and looks at the status once.
 class JsonField {
  public:
   using Words = std::span<const std::string_view>;

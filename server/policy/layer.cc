@@ -49,7 +49,8 @@ std::set<int64_t> DecoderLayerIndices(std::span<const Layer> layers) {
 }
 
 bool HasVisionName(std::string_view name) {
-  return name.find("vis") != std::string_view::npos && HasPiece(name, {"visual", "vision_tower", "vision_model", "vision_encoder"});
+  return name.find("vis") != std::string_view::npos &&
+         HasPiece(name, {"visual", "vision_tower", "vision_model", "vision_encoder"});
 }
 
 bool HasOutputLayerName(std::string_view name) { return EndsInPiece(name, {"lm_head", "embed_out"}); }
@@ -59,6 +60,8 @@ bool HasRouterName(std::string_view name) {
          (name.find("router") != std::string_view::npos && HasPiece(name, {"router"}));
 }
 
-bool HasConv1dName(std::string_view name) { return EndsInPiece(name, {"c_attn", "q_attn", "c_proj", "c_fc"}); }
+bool HasConv1dName(std::string_view name) {
+  return EndsInPiece(name, {"c_attn", "q_attn", "c_proj", "c_fc"});
+}
 
 }  // namespace quantd

@@ -21,7 +21,9 @@ std::vector<Finding> Shorten(std::vector<Finding> all) {
   }
   for (const auto& [reason, count] : counts) {
     if (count <= LayerPlan::kMaxFindingsOfAReason) continue;
-    kept.push_back({reason, absl::StrFormat("%d more findings of this kind are not listed", count - LayerPlan::kMaxFindingsOfAReason),
+    kept.push_back({reason,
+                    absl::StrFormat("%d more findings of this kind are not listed",
+                                    count - LayerPlan::kMaxFindingsOfAReason),
                     "deal with the listed ones, and plan again"});
   }
   return kept;
@@ -29,11 +31,12 @@ std::vector<Finding> Shorten(std::vector<Finding> all) {
 
 }  // namespace
 
-absl::StatusOr<LayerPlan> LayerPlan::Create(std::vector<Layer> layers, const Selector& selector, const ModelConfig& config,
-                                            const PlanOptions& options, MatchBudget& budget) {
+absl::StatusOr<LayerPlan> LayerPlan::Create(std::vector<Layer> layers, const Selector& selector,
+                                            const ModelConfig& config, const PlanOptions& options,
+                                            MatchBudget& budget) {
   if (options.tensor_parallel < 1 || options.tensor_parallel > kMaxTensorParallel) {
-    return Error(Reason::kInvalidPolicy, absl::StrFormat("tensor_parallel is %d; it must be from 1 to %d", options.tensor_parallel,
-                                                         kMaxTensorParallel));
+    return Error(Reason::kInvalidPolicy, absl::StrFormat("tensor_parallel is %d; it must be from 1 to %d",
+                                                         options.tensor_parallel, kMaxTensorParallel));
   }
   LayerPlan plan;
   QUANTD_ASSIGN_OR_RETURN(Policy policy, MakePolicy(selector, config));

@@ -26,8 +26,9 @@ class LayerPlan {
   static constexpr int kMaxFindingsOfAReason = 50;
 
   // Fails for a bad selector or layer, or at a limit. What would stop an export is a finding.
-  static absl::StatusOr<LayerPlan> Create(std::vector<Layer> layers, const Selector& selector, const ModelConfig& config,
-                                          const PlanOptions& options, MatchBudget& budget);
+  static absl::StatusOr<LayerPlan> Create(std::vector<Layer> layers, const Selector& selector,
+                                          const ModelConfig& config, const PlanOptions& options,
+                                          MatchBudget& budget);
 
   const Resolution& resolution() const { return *resolution_; }
   const std::vector<Finding>& findings() const { return findings_; }  // Those that stop an export come first.

@@ -33,7 +33,8 @@ bool ReadAsymmetric(const JsonField& field) {
 }
 
 std::optional<DType> ReadOutDtype(const JsonField& field) {
-  constexpr auto kNames = std::to_array<std::string_view>({"float16", "bfloat16", "float32", "fp16", "bf16", "fp32"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"float16", "bfloat16", "float32", "fp16", "bf16", "fp32"});
   constexpr std::array kTypes = {DType::kF16, DType::kBF16, DType::kF32};
   if (!field) return std::nullopt;
   return kTypes[field.Choice("dtype", kNames) % kTypes.size()];
@@ -48,18 +49,23 @@ absl::Status Check(const Action& action, const LinearOptions& options) {
     return Refuse(action, "needs the option weight_group_size; 32 is the usual one");
   }
   if (options.weight_scale.empty()) {
-    if (!options.weight_offset.empty()) return Refuse(action, "has a weight_offset, which needs a weight_scale");
+    if (!options.weight_offset.empty())
+      return Refuse(action, "has a weight_offset, which needs a weight_scale");
     if (options.weight_granularity == Granularity::kGroup && !options.group_size) {
       return Refuse(action, "has PER_GROUP weights, which need the option weight_group_size");
     }
   }
   if (action.type != kFp8 && action.type != kMxfp4) return absl::OkStatus();
-  if (options.activation_asymmetric) return Refuse(action, "takes only SYMMETRIC as its dynamic_quant_scheme");
+  if (options.activation_asymmetric)
+    return Refuse(action, "takes only SYMMETRIC as its dynamic_quant_scheme");
   if (!options.activation_scale.empty() || !options.activation_offset.empty()) {
-    return Refuse(action, "has only dynamic activations, so it takes no activation_scale or activation_offset");
+    return Refuse(action,
+                  "has only dynamic activations, so it takes no activation_scale or activation_offset");
   }
   if (action.type == kMxfp4 && options.activation_granularity != Granularity::kGroup) {
-    return Refuse(action, "needs PER_GROUP activations; dynamic_quant_granularity, or else weight_quant_granularity, says otherwise");
+    return Refuse(action,
+                  "needs PER_GROUP activations; dynamic_quant_granularity, or else weight_quant_granularity, "
+                  "says otherwise");
   }
   return absl::OkStatus();
 }
@@ -67,15 +73,18 @@ absl::Status Check(const Action& action, const LinearOptions& options) {
 // Such as "int8-g128-asym".
 std::string PresetName(std::string_view element, Granularity granularity, std::optional<int64_t> group_size,
                        bool asymmetric) {
-  const std::string block = granularity == Granularity::kGroup    ? absl::StrFormat("g%d", group_size.value_or(0))
+  const std::string block = granularity == Granularity::kGroup
+                                ? absl::StrFormat("g%d", group_size.value_or(0))
                             : granularity == Granularity::kSample ? "row"
                                                                   : "tensor";
   return absl::StrFormat("%s-%s%s", element, block, asymmetric ? "-asym" : "");
 }
 
-Operand StaticOperand(std::string_view element, const std::vector<float>& scale, const std::vector<float>& offset) {
+Operand StaticOperand(std::string_view element, const std::vector<float>& scale,
+                      const std::vector<float>& offset) {
   const bool per_row = scale.size() > 1 || offset.size() > 1;
-  const std::string name = PresetName(element, per_row ? Granularity::kSample : Granularity::kTensor, {}, !offset.empty());
+  const std::string name =
+      PresetName(element, per_row ? Granularity::kSample : Granularity::kTensor, {}, !offset.empty());
   return {.preset = name + "-static", .scale = scale, .offset = offset, .needs_scale = scale.empty()};
 }
 
@@ -83,7 +92,8 @@ std::string WhyNoPreset(const LinearConfig& config) {
   const LinearOptions& options = config.options;
   const LinearType type = config.action.type;
   const bool computed = options.weight_scale.empty();
-  if ((type == kFp8 || type == kMxfp4) && (computed ? options.weight_asymmetric : !options.weight_offset.empty())) {
+  if ((type == kFp8 || type == kMxfp4) &&
+      (computed ? options.weight_asymmetric : !options.weight_offset.empty())) {
     return "float weights cannot be asymmetric";
   }
   if (type == kMxfp4 && (!computed || options.weight_granularity != Granularity::kGroup)) {
@@ -108,9 +118,10 @@ std::optional<Action> ReadAction(const JsonField& field) {
 }
 
 LinearOptions ReadLinearOptions(const JsonField& field) {
-  field.AllowKeys({"weight_scale", "weight_offset", "weight_quant_granularity", "weight_quant_scheme", "weight_group_size",
-                   "dynamic_quant_granularity", "dynamic_quant_scheme", "activation_scale", "activation_offset", "out_dtype",
-                   "weight_transposed", "weight_int4_pack_dim"});
+  field.AllowKeys({"weight_scale", "weight_offset", "weight_quant_granularity", "weight_quant_scheme",
+                   "weight_group_size", "dynamic_quant_granularity", "dynamic_quant_scheme",
+                   "activation_scale", "activation_offset", "out_dtype", "weight_transposed",
+                   "weight_int4_pack_dim"});
   LinearOptions options;
   if (!field) return options;
   options.weight_scale = ReadScale(field["weight_scale"]);
@@ -124,7 +135,8 @@ LinearOptions ReadLinearOptions(const JsonField& field) {
   options.out_dtype = ReadOutDtype(field["out_dtype"]);
   if (const JsonField size = field["weight_group_size"]) {
     options.group_size = size.Integer();
-    if (*options.group_size <= 0) size.Fail(absl::StrFormat("it is %d, but must be positive", *options.group_size));
+    if (*options.group_size <= 0)
+      size.Fail(absl::StrFormat("it is %d, but must be positive", *options.group_size));
   }
   // Layout hints that TensorCast never reads either: a weight is always [outputs, inputs].
   field["weight_transposed"].Boolean();
@@ -141,7 +153,8 @@ absl::StatusOr<LinearConfig> MakeLinearConfig(const Action& action, LinearOption
   const auto note_unused = [&](bool given, std::string_view name) {
     if (given) config.unused.push_back(name);
   };
-  note_unused(activation != Activation::kDynamic && options.activation_granularity, "dynamic_quant_granularity");
+  note_unused(activation != Activation::kDynamic && options.activation_granularity,
+              "dynamic_quant_granularity");
   note_unused(activation != Activation::kDynamic && options.activation_asymmetric, "dynamic_quant_scheme");
   note_unused(activation != Activation::kStatic && !options.activation_scale.empty(), "activation_scale");
   note_unused(activation != Activation::kStatic && !options.activation_offset.empty(), "activation_offset");
@@ -150,7 +163,8 @@ absl::StatusOr<LinearConfig> MakeLinearConfig(const Action& action, LinearOption
   if (!options.activation_granularity) {
     options.activation_granularity = options.weight_granularity.value_or(Granularity::kTensor);
   }
-  if (options.weight_scale.empty() && !options.weight_granularity) options.weight_granularity = Granularity::kTensor;
+  if (options.weight_scale.empty() && !options.weight_granularity)
+    options.weight_granularity = Granularity::kTensor;
   QUANTD_RETURN_IF_ERROR(Check(action, options));
 
   if (activation != Activation::kDynamic) {
@@ -167,14 +181,17 @@ absl::StatusOr<LinearConfig> MakeLinearConfig(const Action& action, LinearOption
 
 Treatment TreatmentFor(const LinearConfig& config) {
   const LinearOptions& options = config.options;
-  Treatment treatment{.label = std::string(config.action.name), .out_dtype = options.out_dtype, .problem = WhyNoPreset(config)};
+  Treatment treatment{.label = std::string(config.action.name),
+                      .out_dtype = options.out_dtype,
+                      .problem = WhyNoPreset(config)};
   if (!treatment.problem.empty()) return treatment;
 
   const LinearType type = config.action.type;
   const std::string_view activations = type == kFp8 ? "fp8" : type == kMxfp4 ? "mxfp4" : "int8";
   const std::string_view weights = type == kW4A8 ? "int4" : activations;
   if (options.weight_scale.empty()) {
-    treatment.SetWeights(PresetName(weights, *options.weight_granularity, options.group_size, options.weight_asymmetric));
+    treatment.SetWeights(
+        PresetName(weights, *options.weight_granularity, options.group_size, options.weight_asymmetric));
   } else {
     treatment.weights = StaticOperand(weights, options.weight_scale, options.weight_offset);
     treatment.SetWeights(std::string(treatment.weights.preset));
@@ -182,8 +199,8 @@ Treatment TreatmentFor(const LinearConfig& config) {
   if (config.action.activation == Activation::kStatic) {
     treatment.activations = StaticOperand(activations, options.activation_scale, options.activation_offset);
   } else if (config.action.activation == Activation::kDynamic) {
-    treatment.activations.preset =
-        PresetName(activations, *options.activation_granularity, options.group_size, options.activation_asymmetric);
+    treatment.activations.preset = PresetName(activations, *options.activation_granularity,
+                                              options.group_size, options.activation_asymmetric);
   }
   return treatment;
 }

@@ -12,9 +12,11 @@ constexpr int64_t kMaxConfigBytes = int64_t{3} << 20;
 // Configs are not ours to judge: a setting that only sharpens the findings is skipped if its type is odd.
 void ReadLanguageModel(const JsonField& field, ModelConfig& config) {
   if (!field.Is(Kind::kObject)) return;
-  if (const JsonField tie = field["tie_word_embeddings"]; tie.Is(Kind::kBoolean)) config.tie_word_embeddings = tie.Boolean();
+  if (const JsonField tie = field["tie_word_embeddings"]; tie.Is(Kind::kBoolean))
+    config.tie_word_embeddings = tie.Boolean();
   if (const JsonField heads = field["num_key_value_heads"]; heads.Is(Kind::kNumber)) {
-    if (heads.Number() >= 1 && heads.Number() < 0x1p31) config.key_value_heads = static_cast<int64_t>(heads.Number());
+    if (heads.Number() >= 1 && heads.Number() < 0x1p31)
+      config.key_value_heads = static_cast<int64_t>(heads.Number());
   }
 }
 
@@ -30,9 +32,10 @@ std::vector<std::string> ReadUnquantized(const JsonField& quantization) {
 }
 
 absl::StatusOr<ModelConfig> Read(std::string_view text) {
-  QUANTD_ASSIGN_OR_RETURN(
-      const JsonDocument document,
-      JsonDocument::Parse(text, {.reason = Reason::kInvalidModelConfig, .max_bytes = kMaxConfigBytes, .repeated_keys = true}));
+  QUANTD_ASSIGN_OR_RETURN(const JsonDocument document,
+                          JsonDocument::Parse(text, {.reason = Reason::kInvalidModelConfig,
+                                                     .max_bytes = kMaxConfigBytes,
+                                                     .repeated_keys = true}));
   absl::Status status;
   const JsonField root(document, status);
   if (!root) root.Fail("it must be an object, not null");

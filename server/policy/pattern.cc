@@ -31,8 +31,8 @@ absl::StatusOr<Pattern> Pattern::Target(std::string_view text) {
 absl::StatusOr<Pattern> Pattern::Create(Syntax syntax, std::string_view text) {
   if (text.empty()) return Error(Reason::kInvalidPolicy, "a pattern cannot be empty");
   if (text.size() > kMaxBytes) {
-    return Error(Reason::kLimitExceeded,
-                 absl::StrFormat("the pattern %s has %d bytes; the limit is %d", Quote(text), text.size(), kMaxBytes));
+    return Error(Reason::kLimitExceeded, absl::StrFormat("the pattern %s has %d bytes; the limit is %d",
+                                                         Quote(text), text.size(), kMaxBytes));
   }
   Pattern pattern(syntax, text);
   if (syntax == Syntax::kGlob || syntax == Syntax::kSubstringOrGlob) pattern.glob_.emplace(text);

@@ -27,7 +27,9 @@ struct Scratch {
 };
 
 // PCRE2 takes no null pointer, even with a length of zero.
-PCRE2_SPTR Units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data()); }
+PCRE2_SPTR Units(std::string_view text) {
+  return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
+}
 
 }  // namespace
 
@@ -35,8 +37,9 @@ absl::StatusOr<Regex> Regex::Compile(std::string_view expression) {
   int error = 0;
   PCRE2_SIZE offset = 0;
   std::shared_ptr<pcre2_code> code(
-      pcre2_compile(Units(expression), expression.size(), PCRE2_ANCHORED | PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C,
-                    &error, &offset, nullptr),
+      pcre2_compile(Units(expression), expression.size(),
+                    PCRE2_ANCHORED | PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &offset,
+                    nullptr),
       pcre2_code_free);
   if (code == nullptr) {
     std::array<char, 256> cause{};
@@ -56,7 +59,8 @@ absl::StatusOr<Regex> Regex::Compile(std::string_view expression) {
 std::optional<bool> Regex::Matches(std::string_view name) const {
   thread_local const Scratch scratch;
   const auto match = [&](uint32_t options) {
-    return pcre2_match(code_.get(), Units(name), name.size(), 0, options, scratch.data.get(), scratch.context.get());
+    return pcre2_match(code_.get(), Units(name), name.size(), 0, options, scratch.data.get(),
+                       scratch.context.get());
   };
   int result = match(0);
   if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = match(PCRE2_NO_JIT);

@@ -12,12 +12,14 @@ constexpr const char* kWrapper = "_inner.";
 
 std::string_view BlockPrefix(std::span<const Layer> layers) {
   constexpr std::string_view kPreferred = "transformer_blocks.";
-  const bool present = std::ranges::any_of(layers, [&](const Layer& layer) { return layer.name.starts_with(kPreferred); });
+  const bool present =
+      std::ranges::any_of(layers, [&](const Layer& layer) { return layer.name.starts_with(kPreferred); });
   return present ? kPreferred : "blocks.";
 }
 
 bool IsQuantizable(ModuleKind kind, Dialect dialect) {
-  return kind == ModuleKind::kLinear || (kind == ModuleKind::kEmbedding && dialect == Dialect::kCompressedTensors);
+  return kind == ModuleKind::kLinear ||
+         (kind == ModuleKind::kEmbedding && dialect == Dialect::kCompressedTensors);
 }
 
 }  // namespace
@@ -28,7 +30,8 @@ Resolution::Resolution(const Policy& policy, std::span<const Layer> layers)
       block_prefix_(policy.blocks_only ? BlockPrefix(layers) : ""),
       default_rule_(policy.rules.Find(policy.default_key)) {}
 
-absl::StatusOr<Resolution> Resolution::Create(const Policy& policy, std::span<const Layer> layers, MatchBudget& budget) {
+absl::StatusOr<Resolution> Resolution::Create(const Policy& policy, std::span<const Layer> layers,
+                                              MatchBudget& budget) {
   Resolution resolution(policy, layers);
   Matcher exclusions(policy.exclusions, /*by_text=*/false, budget);
   Matcher rules(policy.rules, /*by_text=*/policy.dialect == Dialect::kCompressedTensors, budget);
@@ -69,7 +72,8 @@ Decision Resolution::Decide(int layer, Matcher& exclusions, Matcher& rules) cons
   const int rival = policy_->dialect == Dialect::kCompressedTensors ? rules.Rival(name, kind, rule) : -1;
   if (treatment.keeps_weights) return {Outcome::kKeptByRule, rule, rival};
   const std::span<const int64_t> shape = layers_[layer].shape;
-  if (shape.size() == 2 && !treatment.shape_rule.Objection(shape[0], shape[1]).empty()) return {Outcome::kShapeSkipped, rule};
+  if (shape.size() == 2 && !treatment.shape_rule.Objection(shape[0], shape[1]).empty())
+    return {Outcome::kShapeSkipped, rule};
   return {Outcome::kQuantized, rule, rival};
 }
 

@@ -15,7 +15,15 @@
 namespace quantd {
 
 // The numbers are those of quantd.v1.Outcome.
-enum class Outcome : uint8_t { kQuantized = 1, kExcluded, kNotLinear, kNoRule, kOutsideBlocks, kShapeSkipped, kKeptByRule };
+enum class Outcome : uint8_t {
+  kQuantized = 1,
+  kExcluded,
+  kNotLinear,
+  kNoRule,
+  kOutsideBlocks,
+  kShapeSkipped,
+  kKeptByRule
+};
 
 struct Decision {
   Outcome outcome = Outcome::kNoRule;
@@ -27,7 +35,8 @@ struct Decision {
 class Resolution {
  public:
   // Fails only if matching exceeds its budget.
-  static absl::StatusOr<Resolution> Create(const Policy& policy, std::span<const Layer> layers, MatchBudget& budget);
+  static absl::StatusOr<Resolution> Create(const Policy& policy, std::span<const Layer> layers,
+                                           MatchBudget& budget);
 
   const Policy& policy() const { return *policy_; }
   std::span<const Layer> layers() const { return layers_; }
@@ -40,7 +49,8 @@ class Resolution {
   // Null unless the layer is quantized.
   const Treatment* TreatmentOf(size_t layer) const;
 
-  // The name as exclusions see it: relative to the list of blocks, if only those count. Nothing if it is outside.
+  // The name as exclusions see it: relative to the list of blocks, if only those count. Nothing if it is
+  // outside.
   std::optional<std::string_view> VisibleName(size_t layer) const;
   // The name as rules see it. It may point into `storage`.
   std::string_view RuleName(size_t layer, std::string& storage) const;

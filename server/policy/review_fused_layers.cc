@@ -41,8 +41,9 @@ class Families {
     for (const auto& [schemes, conflict] : conflicts_) {
       findings.push_back(conflict.layers.Report(
           "FUSED_LAYERS_DIFFER",
-          absl::StrFormat("%s are fused by runtimes, and vLLM loads them only with one scheme; %s is %s, but these are %s", subject,
-                          Quote(conflict.sibling), schemes.first, schemes.second),
+          absl::StrFormat("%s are fused by runtimes, and vLLM loads them only with one scheme; %s is %s, but "
+                          "these are %s",
+                          subject, Quote(conflict.sibling), schemes.first, schemes.second),
           "give them all the same scheme, or exclude them all"));
     }
   }
@@ -61,8 +62,11 @@ class Families {
 }  // namespace
 
 void ReviewFusedLayers(const Resolution& resolution, std::vector<Finding>& findings) {
-  std::vector<FusedGroup> groups = {{"q_proj", "k_proj", "v_proj"}, {"gate_proj", "up_proj"}, {"q_a_proj", "kv_a_proj_with_mqa"},
-                                    {"w1", "w3"}, {"wq_a", "wkv_a_with_mqa"}};
+  std::vector<FusedGroup> groups = {{"q_proj", "k_proj", "v_proj"},
+                                    {"gate_proj", "up_proj"},
+                                    {"q_a_proj", "kv_a_proj_with_mqa"},
+                                    {"w1", "w3"},
+                                    {"wq_a", "wkv_a_with_mqa"}};
   for (const FusedGroup& group : resolution.policy().fused_groups) {
     if (std::ranges::find(groups, group) == groups.end()) groups.push_back(group);
   }
@@ -85,7 +89,8 @@ void ReviewFusedLayers(const Resolution& resolution, std::vector<Finding>& findi
       experts.Add(family.assign(expert->list), layer);
       continue;
     }
-    for (auto group = begin; group != end; ++group) siblings[group->second].Add(family.assign(Parent(name)), layer);
+    for (auto group = begin; group != end; ++group)
+      siblings[group->second].Add(family.assign(Parent(name)), layer);
   }
 
   for (size_t i = 0; i < groups.size(); ++i) {
@@ -96,7 +101,9 @@ void ReviewFusedLayers(const Resolution& resolution, std::vector<Finding>& findi
   for (const FusedGroup& group : resolution.policy().fused_groups) {
     for (const std::string& member : group) {
       if (seen_members.contains(member)) continue;
-      findings.push_back({"RULE_MATCHES_NOTHING", "no Linear's name ends in the fused group's member " + Quote(member), "correct or remove it"});
+      findings.push_back({"RULE_MATCHES_NOTHING",
+                          "no Linear's name ends in the fused group's member " + Quote(member),
+                          "correct or remove it"});
     }
   }
 }

@@ -25,7 +25,8 @@ struct PolicyFile {
 struct Selector {
   std::variant<SchemeName, TorchaoConfig, PolicyFile> choice;
   std::vector<std::string> exclude;  // Beside the choice's own exclusions.
-  // Whether the layers that the model's config leaves unquantized take the place of a policy's default exclusion.
+  // Whether the layers that the model's config leaves unquantized take the place of a policy's default
+  // exclusion.
   bool exclude_from_config = false;
   std::vector<FusedGroup> fused_groups;
 };

@@ -12,7 +12,8 @@ bool IsSurrogate(char32_t code) { return code >= 0xD800 && code <= 0xDFFF; }
 std::optional<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
   if (bytes.size() % 2 != 0) return std::nullopt;
   const auto unit_at = [&](size_t i) -> char32_t {
-    return static_cast<uint8_t>(bytes[big_endian ? i : i + 1]) << 8 | static_cast<uint8_t>(bytes[big_endian ? i + 1 : i]);
+    return static_cast<uint8_t>(bytes[big_endian ? i : i + 1]) << 8 |
+           static_cast<uint8_t>(bytes[big_endian ? i + 1 : i]);
   };
   std::string text;
   for (size_t i = 0; i < bytes.size(); i += 2) {
@@ -58,7 +59,8 @@ void AppendUtf8(char32_t character, std::string& text) {
 std::optional<std::string> DecodeTextFile(std::string_view bytes) {
   const bool big_endian = bytes.starts_with("\xFE\xFF") || (bytes.size() >= 2 && bytes[0] == '\0');
   const bool little_endian = bytes.starts_with("\xFF\xFE") || (bytes.size() >= 2 && bytes[1] == '\0');
-  std::optional<std::string> text = big_endian || little_endian ? FromUtf16(bytes, big_endian) : std::string(bytes);
+  std::optional<std::string> text =
+      big_endian || little_endian ? FromUtf16(bytes, big_endian) : std::string(bytes);
   if (!text || text->find('\0') != std::string::npos) return std::nullopt;
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   size_t start = 0;

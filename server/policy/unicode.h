@@ -16,8 +16,9 @@ char32_t NextCharacter(std::string_view utf8, size_t& position);
 
 void AppendUtf8(char32_t character, std::string& text);
 
-// A file as editors save it (UTF-8 or UTF-16, with or without a byte-order mark), in UTF-8 without one. It must
-// start with an ASCII character. Nothing if it is broken UTF-16 or holds a zero, as UTF-32 and binary files do.
+// A file as editors save it (UTF-8 or UTF-16, with or without a byte-order mark), in UTF-8 without one. It
+// must start with an ASCII character. Nothing if it is broken UTF-16 or holds a zero, as UTF-32 and binary
+// files do.
 std::optional<std::string> DecodeTextFile(std::string_view bytes);
 
 }  // namespace quantd
