@@ -20,9 +20,7 @@ constexpr int64_t kMaxConfigBytes = int64_t{3} << 20;
 
 // Numbers, lists and booleans go as they are, and words as strings.
 std::string OptionValue(const std::string& value) {
-  const bool is_json =
-      value == "true" || value == "false" ||
-      (!value.empty() && value.find_first_not_of("0123456789+-.eE[], ") == std::string::npos);
+  const bool is_json = VisitJson(value, [](auto /*path*/, auto /*part*/) { return absl::OkStatus(); }).ok();
   return is_json ? value : JsonString(value);
 }
 

@@ -70,6 +70,16 @@ class RangeSink final : public ResultSink {
 
 }  // namespace
 
+size_t TasksWhoseRangesFit(std::span<const QuantizeTask> tasks) {
+  constexpr int64_t kMostColumns = int64_t{2} << 20;
+  size_t count = 0;
+  for (int64_t columns = 0; count < tasks.size() && columns < kMostColumns; ++count) {
+    const auto& shape = tasks[count].tensor->spec.shape();
+    columns += shape.empty() ? 0 : shape[shape.size() - 1];
+  }
+  return count;
+}
+
 absl::StatusOr<Ranges> MeasureRanges(std::span<const QuantizeTask> tasks, const Client& client,
                                      ProgressBar& progress, std::stop_token stop) {
   std::map<std::string, v1::Axis> axes_by_preset;

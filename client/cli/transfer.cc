@@ -38,16 +38,17 @@ class WritebackPacer {
 
 class FileSource final : public TensorSource {
  public:
-  FileSource(const Tasks& tasks, const Ranges& ranges, ProgressBar& progress)
-      : tasks_(tasks), ranges_(ranges), progress_(progress) {}
+  FileSource(std::span<const QuantizeTask> tasks, bool statistics, const Ranges& ranges,
+             ProgressBar& progress)
+      : tasks_(tasks), statistics_(statistics), ranges_(ranges), progress_(progress) {}
 
   absl::StatusOr<std::optional<v1::QuantizeHeader>> Next() override {
-    if (next_ == tasks_.quantize.size()) return std::nullopt;
-    task_ = &tasks_.quantize[next_++];
+    if (next_ == tasks_.size()) return std::nullopt;
+    task_ = &tasks_[next_++];
     v1::QuantizeHeader header;
     *header.mutable_tensor() = task_->tensor->spec;
     *header.mutable_scheme() = task_->plan->scheme();
-    header.set_statistics(tasks_.statistics);
+    header.set_statistics(statistics_);
     if (ranges_.contains(task_)) *header.mutable_range() = ranges_.at(task_);
     passes_ = header.has_range() ? 2 : 1;
     return header;
@@ -60,7 +61,8 @@ class FileSource final : public TensorSource {
   }
 
  private:
-  const Tasks& tasks_;
+  std::span<const QuantizeTask> tasks_;
+  bool statistics_;
   const Ranges& ranges_;
   ProgressBar& progress_;
   size_t next_ = 0;
@@ -110,8 +112,7 @@ bool IsAsPlanned(const v1::ResultHeader& header, const DequantizeTask& task) {
 template <class Task>
 class FileSink final : public ResultSink {
  public:
-  FileSink(const std::vector<Task>& tasks, std::vector<LayerError>& errors)
-      : tasks_(tasks), errors_(errors) {}
+  FileSink(std::span<const Task> tasks, std::vector<LayerError>& errors) : tasks_(tasks), errors_(errors) {}
 
   // The files were laid out from the plan, so a part of any other size would spill into its neighbours.
   absl::Status Begin(const v1::ResultHeader& header) override {
@@ -181,15 +182,17 @@ int64_t InputBytes(const Tasks& tasks) {
 
 absl::Status StreamAll(const Tasks& tasks, const Client& client, const std::stop_token& stop,
                        ProgressBar& progress, std::vector<LayerError>& errors) {
-  if (!tasks.quantize.empty()) {
-    QUANTD_ASSIGN(const Ranges ranges, MeasureRanges(tasks.quantize, client, progress, stop));
-    FileSource source(tasks, ranges, progress);
-    FileSink sink(tasks.quantize, errors);
+  for (std::span rest(tasks.quantize); !rest.empty();) {
+    const std::span batch = rest.first(TasksWhoseRangesFit(rest));
+    rest = rest.subspan(batch.size());
+    QUANTD_ASSIGN(const Ranges ranges, MeasureRanges(batch, client, progress, stop));
+    FileSource source(batch, tasks.statistics, ranges, progress);
+    FileSink<QuantizeTask> sink(batch, errors);
     QUANTD_TRY(client.QuantizeStream(source, sink, stop));
   }
   if (tasks.dequantize.empty()) return absl::OkStatus();
   StoredPartsSource source(tasks.dequantize, progress);
-  FileSink sink(tasks.dequantize, errors);
+  FileSink<DequantizeTask> sink(tasks.dequantize, errors);
   return client.DequantizeStream(source, sink, stop);
 }
 

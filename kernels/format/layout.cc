@@ -147,11 +147,6 @@ void Layout::AddRowMajorPart(std::string_view name, DType dtype, int64_t rows_pe
                     .plane_bytes = records * record_bytes});
 }
 
-int64_t Layout::RowsPerSlab(int64_t bytes) const {
-  if (!CanBeCut()) return std::max<int64_t>(rows_, 1);
-  return std::max<int64_t>(bytes / input_row_bytes() / row_multiple(), 1) * row_multiple();
-}
-
 int64_t Layout::row_multiple() const {
   if (recipe_.zero == Zero::kInt) return 32 / recipe_.codes.bits;  // Their zeros share a word.
   return blocks_span_all_rows() ? 1 : block_rows();

@@ -61,10 +61,6 @@ class Layout {
   // own.
   Layout WithRows(int64_t rows) const { return {scheme_, recipe_.input, rows, columns_}; }
 
-  // The most rows that make a slab whose input fits in `bytes`; but at least row_multiple(), and all of them
-  // if the tensor cannot be cut.
-  int64_t RowsPerSlab(int64_t bytes) const;
-
   // HQQ's stopping test couples all the rows.
   bool CanBeCut() const { return !IsHqq(recipe_.rule); }
   int64_t row_multiple() const;

@@ -36,7 +36,7 @@ QUANTD_INLINE float GlobalScale(const Recipe& recipe, float low, float high) {
   const DType math = recipe.scale_math;
   const float smallest_normal = math == DType::kF16 ? 0x1p-14F : 0x1p-126F;
   const float narrow = RoundTo(math, RoundTo(math, 1.0F / Max(largest, smallest_normal)) * kRange);
-  if (!IsNonFinite(narrow)) return narrow;
+  if (!IsNonFinite(narrow) && narrow > 0) return narrow;  // A given range can be too large for f16.
   const float wide = (1.0F / largest) * kRange;
   return IsNonFinite(wide) ? 1.0F : wide;
 }

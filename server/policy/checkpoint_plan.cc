@@ -23,19 +23,28 @@ absl::StatusOr<std::vector<TensorPlan>> AssignRoles(std::span<const TensorSpec> 
     if (!status.ok()) return WithContext("role override", status);
   }
   Matcher matcher(table, /*by_text=*/false, budget);
+  Tally untransposed;
   std::vector<TensorPlan> plans;
   plans.reserve(tensors.size());
   for (const TensorSpec& tensor : tensors) {
-    TensorRole role = ClassifyTensor(tensor, config.model_type);
+    const TensorRole guess = ClassifyTensor(tensor, config.model_type);
+    TensorPlan& plan = plans.emplace_back(TensorPlan{guess});
     if (!overrides.empty() && IsFloatingPoint(tensor.dtype) && tensor.shape.size() == 2) {
-      if (const int entry = matcher.First(LayerName(tensor.name), KindOf(role)); entry >= 0) {
-        role = overrides[table[entry].treatment].role;
+      if (const int entry = matcher.First(LayerName(tensor.name), KindOf(guess)); entry >= 0) {
+        plan = {.role = overrides[table[entry].treatment].role, .role_is_given = true};
         ++matcher.uses()[entry].layers;
       }
     }
-    plans.push_back({role});
+    if (guess == TensorRole::kConv1dTransposed && plan.role == TensorRole::kLinear)
+      untransposed.Add(LayerName(tensor.name));
   }
   QUANTD_RETURN_IF_ERROR(budget.status());
+  if (!untransposed.empty()) {
+    findings.push_back(untransposed.Report(
+        "TRANSPOSED_WEIGHTS_AS_STORED",
+        "Conv1D weights are taken for Linear ones as they are stored, so their blocks run along the outputs",
+        "if a runtime is to multiply by them, convert them to Linear layers first"));
+  }
   for (size_t i = 0; i < table.entries().size(); ++i) {
     if (matcher.uses()[i].layers > 0) continue;
     findings.push_back({"RULE_MATCHES_NOTHING",
@@ -54,7 +63,8 @@ std::vector<Layer> LayersOf(std::span<const TensorSpec> tensors, std::span<const
                       .kind = KindOf(plans[i].role),
                       .shape = tensors[i].shape,
                       .dtype = tensors[i].dtype,
-                      .kind_is_guessed = true});
+                      .kind_is_guessed = true,
+                      .declared_linear = plans[i].role_is_given && plans[i].role == TensorRole::kLinear});
   }
   // Rules still meet a tied output layer that is not stored. transformers ties by default, and saves no
   // defaults.
@@ -94,17 +104,18 @@ void ReviewMemory(std::span<const TensorSpec> tensors, int64_t budget_bytes, Che
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (plan.tensors[i].layout < 0) continue;
     const Layout& layout = plan.layouts[plan.tensors[i].layout];
-    if (layout.CanBeCut()) continue;
-    const int64_t bytes = layout.input_bytes() + layout.output_bytes();
+    const Layout least =
+        layout.CanBeCut() ? layout.WithRows(std::min(layout.rows(), layout.row_multiple())) : layout;
+    const int64_t bytes = least.input_bytes() + least.output_bytes();
     if (bytes > budget_bytes) too_large.Add(LayerName(tensors[i].name));
     most_bytes = std::max(most_bytes, bytes);
   }
   if (too_large.empty()) return;
-  plan.findings.push_back(
-      too_large.Report("WEIGHT_TOO_LARGE",
-                       "HQQ needs each weight whole, and these exceed the server's memory budget of " +
-                           FormatBytes(budget_bytes),
-                       "use another scheme, or a budget above " + FormatBytes(most_bytes)));
+  plan.findings.push_back(too_large.Report(
+      "WEIGHT_TOO_LARGE",
+      "one row of blocks, or for HQQ the whole weight, exceeds the server's memory budget of " +
+          FormatBytes(budget_bytes),
+      "use another scheme, or a budget above " + FormatBytes(most_bytes)));
   plan.findings.back().blocks = Reason::kExceedsMemoryBudget;
 }
 

@@ -29,6 +29,7 @@ struct CheckpointOptions : PlanOptions {
 struct TensorPlan {
   TensorRole role = TensorRole::kOther;
   int layout = -1;  // An index into CheckpointPlan::layouts; -1 if the tensor is copied.
+  bool role_is_given = false;
 };
 
 struct PlanTotals {

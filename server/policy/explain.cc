@@ -106,7 +106,7 @@ void AddTrials(const Resolution& resolution, size_t layer, bool is_exclusion, st
   for (const int index : order) {
     const Entry& entry = table[index];
     const bool matches =
-        index == exact || budget.Matches(entry.pattern, name, resolution.layers()[layer].kind);
+        index == exact || budget.Matches(entry.pattern, name, resolution.KindForPatterns(layer));
     const bool won = &entry == resolution.DecidingEntry(layer);
     Trial trial{entry.pattern.text(), is_exclusion,
                 won       ? Verdict::kWon

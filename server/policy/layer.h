@@ -31,6 +31,7 @@ struct Layer {
   DType dtype = DType::kBF16;
   bool stored = true;  // False for a tied output layer that its checkpoint leaves out.
   bool kind_is_guessed = false;
+  bool declared_linear = false;  // The caller says that it is a plain Linear, whatever its name suggests.
 };
 
 // What a dotted name says about a layer.

@@ -48,8 +48,8 @@ absl::StatusOr<Resolution> Resolution::Create(const Policy& policy, std::span<co
 Decision Resolution::Decide(int layer, Matcher& exclusions, Matcher& rules) const {
   const std::optional<std::string_view> visible = VisibleName(layer);
   if (!visible) return {Outcome::kOutsideBlocks};
-  const ModuleKind kind = layers_[layer].kind;
-  const bool quantizable = IsQuantizable(kind, policy_->dialect);
+  const ModuleKind kind = KindForPatterns(layer);
+  const bool quantizable = IsQuantizable(layers_[layer].kind, policy_->dialect);
   const bool counts = quantizable && layers_[layer].stored;
   std::string storage;
   const std::string_view name = RuleName(layer, storage);

@@ -55,6 +55,13 @@ class Resolution {
   // The name as rules see it. It may point into `storage`.
   std::string_view RuleName(size_t layer, std::string& storage) const;
 
+  // A scheme's exclusions of the output layer and of routers go by a Linear's name, and must not take one
+  // that the caller has declared to be neither.
+  ModuleKind KindForPatterns(size_t layer) const {
+    const bool exempt = layers_[layer].declared_linear && policy_->dialect == Dialect::kScheme;
+    return exempt ? ModuleKind::kOther : layers_[layer].kind;
+  }
+
  private:
   Resolution(const Policy& policy, std::span<const Layer> layers);
 

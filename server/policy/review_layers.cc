@@ -37,7 +37,7 @@ class LayerReview {
            "save the model with one Linear for each expert");
     report(transposed_, "TRANSPOSED_WEIGHTS_SKIPPED",
            "Conv1D weights are stored transposed, and are copied, not quantized",
-           "convert them to Linear layers; or override their role, to quantize them as they are stored");
+           "convert them to Linear layers");
     report(maybe_transposed_, "MODEL_TYPE_UNKNOWN",
            "without the model's config.json these are taken for Linear weights, though GPT-2 stores them "
            "transposed",

@@ -29,6 +29,7 @@ absl::StatusOr<Policy> ReadPolicyFile(const std::string& bytes, bool default_exc
     for (const char* key : {"rules", "exclude", "linear_action", "backbone_action", "ignore"}) {
       if (root[key]) root[key].Fail("it would be ignored beside a quantization_config");
     }
+    if (!root["model_type"] && !root["architectures"]) root.AllowKeys({"quantization_config"});
     policy = ReadCompressedTensorsConfig(inner);
   } else if (root["quant_method"] || root["config_groups"]) {
     policy = ReadCompressedTensorsConfig(root);

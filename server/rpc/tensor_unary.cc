@@ -76,6 +76,7 @@ class UnaryCall {
     int64_t state_bytes = 0;  // The tensors are delivered one at a time.
     for (UnaryTensor& tensor : tensors_) {
       if (tensor.status.ok()) tensor.status = ClaimRoom(PartBytes(*tensor.operation));
+      if (tensor.status.ok()) tensor.status = CheckStateFits(*tensor.operation);
       if (!tensor.status.ok()) continue;
       slab_bytes += tensor.bytes().total();
       state_bytes = std::max(state_bytes, tensor.operation->state_bytes());
@@ -106,6 +107,12 @@ class UnaryCall {
     int64_t bytes = 0;
     for (const Part& part : operation.parts()) bytes += part.bytes();
     return bytes;
+  }
+
+  // What a tensor keeps between slabs is the same in a stream, so if that is too large, it alone is at fault.
+  absl::Status CheckStateFits(const Operation& operation) const {
+    const absl::Status fits = call_.server.budget.CheckFits(operation.state_bytes());
+    return fits.ok() ? fits : WithContext(operation.ExplainMemory(), fits);
   }
 
   absl::Status ClaimRoom(int64_t bytes) {

@@ -95,8 +95,10 @@ TEST(ServerMeasure, StreamsWhoseHistogramsFillTheBudgetTakeTurns) {
     caller = std::jthread([&] { EXPECT_EQ(served.Run(input, Via::kStream).histograms.size(), 640); });
   }
   callers.clear();
-  EXPECT_THAT(served.Run(ToMeasure(Zeros(1, 640), v1::AXIS_COLUMN, 7), Via::kStream).status,
-              IsRefusal(grpc::RESOURCE_EXHAUSTED, "EXCEEDS_MEMORY_BUDGET", {"fewer mantissa bits"}));
+  for (const Via via : kBothWays) {
+    EXPECT_THAT(served.Run(ToMeasure(Zeros(1, 640), v1::AXIS_COLUMN, 7), via).status,
+                IsRefusal(grpc::RESOURCE_EXHAUSTED, "EXCEEDS_MEMORY_BUDGET", {"fewer mantissa bits"}));
+  }
   EXPECT_TRUE(served.BecomesIdle());
 }
 

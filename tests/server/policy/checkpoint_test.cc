@@ -55,6 +55,34 @@ TEST_F(CheckpointPlanTest, RoutersAreKeptUnlessAskedFor) {
   EXPECT_THAT(plan.findings[0].message, testing::HasSubstr("\"absent\""));
 }
 
+TEST_F(CheckpointPlanTest, ARoleOverrideOutranksTheNameUnderAScheme) {
+  options_.roles = {
+      {"gate", TensorRole::kLinear}, {"lm_head", TensorRole::kLinear}, {"c_fc", TensorRole::kLinear}};
+  const CheckpointPlan plan =
+      Plan({Weight("mlp.gate"), Weight("lm_head"), Weight("mlp.c_fc"), Weight("mlp.router")},
+           FromScheme("int8wo"), R"({"model_type": "gpt2"})");
+  EXPECT_THAT(Presets(plan.layers), ElementsAre("int8wo", "int8wo", "int8wo", "-"));
+  ASSERT_EQ(plan.findings.size(), 1);
+  EXPECT_EQ(plan.findings[0].reason, "TRANSPOSED_WEIGHTS_AS_STORED");
+}
+
+TEST_F(CheckpointPlanTest, ARowOfBlocksMustFitTheMemoryBudget) {
+  options_.memory_budget_bytes = 8 << 20;
+  options_.report_blockers = true;
+  const std::vector<TensorSpec> tensors = {{"a.weight", DType::kBF16, {256, 28672}}};
+  EXPECT_TRUE(Plan(tensors, FromScheme("fp8wo")).findings.empty());
+  const CheckpointPlan plan = Plan(tensors, FromScheme("fp8-block"));
+  ASSERT_EQ(plan.findings.size(), 1);
+  EXPECT_EQ(plan.findings[0].blocks, Reason::kExceedsMemoryBudget);
+}
+
+TEST_F(CheckpointPlanTest, OnlyAModelsConfigHasKeysBesideItsQuantizationConfig) {
+  const std::string inner = R"("quantization_config": {"config_groups": {"W4A16": ["Linear"]}}})";
+  EXPECT_THAT(MakePolicy(FromPolicy(R"({"exclud": [], )" + inner), {}).status().ToString(),
+              testing::HasSubstr("exclud"));
+  EXPECT_TRUE(MakePolicy(FromPolicy(R"({"model_type": "llama", "vocab_size": 8, )" + inner), {}).ok());
+}
+
 TEST_F(CheckpointPlanTest, ATieIsKeptAndItsRuleReported) {
   const Selector selector =
       FromPolicy(R"({"rules": [["lm_head", "FP8", {}], ["a", "FP8", {}]], "exclude": []})");
