@@ -13,8 +13,8 @@
 namespace quantd::cpu::QUANTD_ISA {
 namespace {
 
-template <DType T, bool kSigned>
-using MeasurerOf = Measurer<std::conditional_t<T == DType::kF32, uint32_t, uint16_t>, kSigned>;
+template <DType T>
+using LaneOf = std::conditional_t<T == DType::kF32, uint32_t, uint16_t>;
 
 template <DType T, size_t kIndex>
 void OfferScale(const Recipe& recipe, Stages& stages) {
@@ -56,7 +56,8 @@ template <DType T, size_t... kScales, size_t... kEncoders>
 Stages SelectForInput(const Recipe& recipe, int64_t width, std::index_sequence<kScales...> /*scale_tunings*/,
                       std::index_sequence<kEncoders...> /*encode_tunings*/) {
   Stages stages{
-      .measure = NeedsMinAndMax(recipe) ? &MeasurerOf<T, true>::Measure : &MeasurerOf<T, false>::Measure,
+      .measure =
+          NeedsMinAndMax(recipe) ? &Measurer<LaneOf<T>, true>::Measure : &Measurer<LaneOf<T>, false>::Measure,
       .scale = &ScaleAny,
       .encode = &EncodeAny,
       .add_errors = &AddErrors,
@@ -80,8 +81,8 @@ Stages Select(const Recipe& recipe, int64_t width) {
 }
 
 template <DType T>
-constexpr RangeStages kRangeStages{&MeasurerOf<T, true>::Measure, &MeasurerOf<T, true>::MeasureColumns,
-                                   &ReadRanges<T>};
+constexpr RangeStages kRangeStages{&Measurer<LaneOf<T>, true>::Measure,
+                                   &Measurer<LaneOf<T>, true>::MeasureColumns, &ReadRanges<T>};
 
 RangeStages SelectRanges(DType dtype) {
   if (dtype == DType::kBF16) return kRangeStages<DType::kBF16>;
