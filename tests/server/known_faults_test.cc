@@ -19,6 +19,7 @@ class ServerKnownFaults : public testing::Test {
 
   static std::vector<int> SignedBytes(const HostTensor& tensor) {
     std::vector<int> values;
+    values.reserve(tensor.bytes.size());
     for (const std::byte byte : tensor.bytes) values.push_back(static_cast<int8_t>(byte));
     return values;
   }

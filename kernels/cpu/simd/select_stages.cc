@@ -81,12 +81,13 @@ Stages Select(const Recipe& recipe, int64_t width) {
 }
 
 template <DType T>
-constexpr RangeStages kRangeStages{&Measurer<LaneOf<T>, true>::Measure,
-                                   &Measurer<LaneOf<T>, true>::MeasureColumns, &ReadRanges<T>};
+RangeStages RangesForInput() {
+  return {&Measurer<LaneOf<T>, true>::Measure, &Measurer<LaneOf<T>, true>::MeasureColumns, &ReadRanges<T>};
+}
 
 RangeStages SelectRanges(DType dtype) {
-  if (dtype == DType::kBF16) return kRangeStages<DType::kBF16>;
-  return dtype == DType::kF16 ? kRangeStages<DType::kF16> : kRangeStages<DType::kF32>;
+  if (dtype == DType::kBF16) return RangesForInput<DType::kBF16>();
+  return dtype == DType::kF16 ? RangesForInput<DType::kF16>() : RangesForInput<DType::kF32>();
 }
 
 }  // namespace

@@ -231,6 +231,7 @@ TEST(ConfigGoldenTest, Policies) {
       const auto plan = Resolve(modules, selector);
       ASSERT_TRUE(plan.ok()) << plan.status();
       std::vector<int> matches;
+      matches.reserve(modules.size());
       for (size_t i = 0; i < modules.size(); ++i) {
         matches.push_back(
             plan->resolution().TreatmentOf(i) == nullptr ? -1 : plan->resolution().decision(i).entry);
