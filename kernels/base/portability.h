@@ -22,4 +22,8 @@ QUANTD_INLINE constexpr int64_t CeilDiv(int64_t dividend, int64_t divisor) {
   return dividend / divisor + (dividend % divisor != 0 ? 1 : 0);
 }
 
+QUANTD_INLINE constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
+  return CeilDiv(value, multiple) * multiple;
+}
+
 }  // namespace quantd

@@ -15,10 +15,6 @@ namespace quantd::cuda {
 inline constexpr int kRunValues = 16;
 inline constexpr int kVectorBytes = 16;  // The widest load.
 
-QUANTD_INLINE constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
-  return CeilDiv(value, multiple) * multiple;
-}
-
 QUANTD_INLINE constexpr int RunInputBytes(DType input) {
   return kRunValues * static_cast<int>(WorkingFloatBytes(input));
 }

@@ -12,7 +12,7 @@ void FillChannels(const HeadCodes& codes, int64_t head, const float* given, floa
     std::fill_n(to, codes.channels,
                 (given != nullptr && codes.axis == Axis::kTensor ? *given : neutral) * factor);
   }
-  std::fill(to + codes.channels, to + CeilDiv(codes.channels, kMaxPanelWidth) * kMaxPanelWidth, 0.0F);
+  std::fill(to + codes.channels, to + RoundUp(codes.channels, kMaxPanelWidth), 0.0F);
 }
 
 }  // namespace

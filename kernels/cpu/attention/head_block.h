@@ -38,7 +38,7 @@ class FloatArena {
 
   // A cache line more than the padding keeps the rows from falling into the same sets of the cache.
   FloatRows Take(int64_t rows, int64_t columns) {
-    const int64_t stride = CeilDiv(columns, kMaxPanelWidth) * kMaxPanelWidth + 16;
+    const int64_t stride = RoundUp(columns, kMaxPanelWidth) + 16;
     const FloatRows taken{memory_ == nullptr ? nullptr : memory_ + floats_, stride};
     floats_ += rows * stride;
     return taken;

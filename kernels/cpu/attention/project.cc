@@ -68,8 +68,7 @@ class ProjectionRunner {
   // A head's rows need not start or end with the blocks of their scales.
   FloatRows Dequantize(int64_t first, int64_t count) const {
     const int64_t multiple = layout_.row_multiple();
-    const Rows rows{first / multiple * multiple,
-                    std::min(CeilDiv(first + count, multiple) * multiple, layout_.rows())};
+    const Rows rows{first / multiple * multiple, std::min(RoundUp(first + count, multiple), layout_.rows())};
     DequantizeRows(*set_.stages, {.layout = layout_, .parts = job_.weights->parts}, rows,
                    reinterpret_cast<std::byte*>(weights_));
     // The last row's last panel reaches this far.

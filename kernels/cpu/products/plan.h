@@ -49,6 +49,4 @@ DType TermDType(const Layout& layout, const Product& product);
 
 Plan MakePlan(const InstructionSet& set, const Layout& layout, const Product& product);
 
-constexpr int64_t RoundUp(int64_t value, int64_t multiple) { return CeilDiv(value, multiple) * multiple; }
-
 }  // namespace quantd::cpu
