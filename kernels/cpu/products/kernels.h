@@ -66,6 +66,7 @@ struct TermRule {
   DType term_dtype = DType::kF32;
   bool moderate = true;       // Whether no scale or zero is near the ends of f32's range.
   bool splits_pairs = false;  // Whether a group may end between the two vectors of a pair.
+  bool group_is_one_pair = false;
 };
 
 // The weights of one panel over one chunk of columns. A pair is two vectors of floats, in columns.

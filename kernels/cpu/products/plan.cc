@@ -105,6 +105,7 @@ bool PlanFloats(const InstructionSet& set, const Layout& layout, const Product& 
   FloatForm& form = plan.floats;
   form.rule = RuleFor(layout, product, plan.weight_scales_apart);
   form.rule.splits_pairs = group % (2 * lanes) != 0;
+  form.rule.group_is_one_pair = group == 2 * lanes;
   form.padded_columns = RoundUp(layout.columns(), lanes * 32 / form.rule.bits);
   form.group_columns = group == 0 ? form.padded_columns : group;
   form.groups = CeilDiv(form.padded_columns, form.group_columns);

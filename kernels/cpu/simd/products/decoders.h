@@ -1,5 +1,6 @@
 // From a panel's packed codes to operands, in registers. A decoder is made for one chunk. Its call takes a
-// vector of codes whose lanes hold a pair's two codes at bits 0 and 16, and the index of each one's scale.
+// vector of codes whose lanes hold a pair's two codes at bits 0 and 16, the index of each one's scale for
+// some first output, and which output after that one these are for.
 //
 // The terms are those of DequantizeValue, with each scheme's branches taken at compile time.
 #pragma once
@@ -54,6 +55,20 @@ QUANTD_INLINE auto WithDType(DType dtype, Visitor visit) {
   return visit.template operator()<DType::kF32>();
 }
 
+// Tinygemm's terms of bf16 weights with moderate scales, but for their last rounding.
+class MidpointTerms {
+ public:
+  QUANTD_INLINE static bool Suit(const TermRule& rule) {
+    return rule.recipe.zero == Zero::kMid && rule.term_dtype == DType::kBF16 && rule.moderate;
+  }
+
+  // RoundModerate of (code - 8) * scale. The products with the constants are exact, so they can come first.
+  QUANTD_INLINE static Floats Of(Floats codes, float scale, float middle) {
+    const Floats steps = codes - 8.0F;
+    return MulAdd(steps * 65536.0F, Splat<Floats>(scale), steps * -65535.0F * scale) + middle;
+  }
+};
+
 // A group of 4-bit codes has only sixteen terms. They are worked out once, whatever the scheme, and looked
 // up.
 class NibbleTables {
@@ -61,13 +76,9 @@ class NibbleTables {
   NibbleTables(const TermRule& rule, const PanelChunk& chunk) {
     const ChunkScales scales(rule, chunk);
     const Zero zero = rule.recipe.zero;
-    if (zero == Zero::kMid && rule.term_dtype == DType::kBF16 && rule.moderate) {
-      // RoundModerate of (code - 8) * scale. The products with the constants are exact, so they can come
-      // first.
+    if (MidpointTerms::Suit(rule)) {
       Fill(rule, scales, [](Floats codes, float scale, float middle) {
-        const Floats steps = codes - 8.0F;
-        const Floats values =
-            MulAdd(steps * 65536.0F, Splat<Floats>(scale), steps * -65535.0F * scale) + middle;
+        const Floats values = MidpointTerms::Of(codes, scale, middle);
         return kOperandDType == DType::kBF16 ? values : RoundToBF16(values);
       });
       return;
@@ -119,10 +130,39 @@ class NibbleDecoder : NibbleTables {
 
   using NibbleTables::NibbleTables;
 
-  QUANTD_INLINE Operands operator()(Words codes, int64_t first, int64_t second) const {
-    return LookUp<kSplit>(tables_[first], tables_[kSplit ? second : first], codes);
+  QUANTD_INLINE Operands operator()(Words codes, int64_t first, int64_t second, int output) const {
+    return LookUp<kSplit>(tables_[first + output], tables_[(kSplit ? second : first) + output], codes);
   }
 };
+
+#if defined(__AVX512BF16__)
+
+// For MidpointTerms in groups of one pair. Each table is then used once, so it is made in a register, which
+// two neighbouring outputs share.
+class OneUseNibbleDecoder {
+ public:
+  static constexpr int kBits = 4;
+
+  OneUseNibbleDecoder(const TermRule& rule, const PanelChunk& chunk)
+      : scales_(rule, chunk), codes_(Load<Floats>(rule.code_values)) {}
+
+  QUANTD_INLINE Operands operator()(Words codes, int64_t first, int64_t /*second*/, int output) const {
+    const int64_t even = first + output / 2 * 2;
+    const auto tables = __m512i(_mm512_cvtne2ps_pbh(Terms(even + 1), Terms(even)));
+    const Words entries = (codes & 0x000F'000FU) | (output % 2 * 0x0010'0010U);
+    return {Words(_mm512_permutexvar_epi16(__m512i(entries), tables))};
+  }
+
+ private:
+  QUANTD_INLINE Floats Terms(int64_t at) const {
+    return MidpointTerms::Of(codes_, scales_.scales[at], scales_.zeros[at]);
+  }
+
+  ChunkScales scales_;
+  Floats codes_;
+};
+
+#endif
 
 // These two read the numbers in the low bytes of each lane's halves.
 class IntegerBytes {
@@ -209,7 +249,8 @@ class CodeDecoder {
 
   CodeDecoder(const TermRule& rule, const PanelChunk& /*chunk*/) : read_(rule) {}
 
-  QUANTD_INLINE Operands operator()(Words codes, int64_t /*first*/, int64_t /*second*/) const {
+  QUANTD_INLINE Operands operator()(Words codes, int64_t /*first*/, int64_t /*second*/,
+                                    int /*output*/) const {
     return ToOperandsExactly(read_(codes));
   }
 
@@ -224,9 +265,9 @@ class ScaledDecoder {
 
   ScaledDecoder(const TermRule& rule, const PanelChunk& chunk) : read_(rule), scales_(rule, chunk) {}
 
-  QUANTD_INLINE Operands operator()(Words codes, int64_t first, int64_t second) const {
+  QUANTD_INLINE Operands operator()(Words codes, int64_t first, int64_t second, int output) const {
     const Pair values = read_(codes);
-    return ToOperands({Term(values.first, first), Term(values.second, second)});
+    return ToOperands({Term(values.first, first + output), Term(values.second, second + output)});
   }
 
  private:

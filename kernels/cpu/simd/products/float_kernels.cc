@@ -56,7 +56,7 @@ QUANTD_INLINE void Decode(const Decoder& decoder, const PanelChunk chunk, int64_
       const int64_t second = chunk.group_of_vector[2 * pair + 1] * kPanelOutputs + first_scale;
 #pragma GCC unroll 8
       for (int i = 0; i < kOutputs; ++i) {
-        const Operands operands = decoder(codes[i], first + i, second + i);
+        const Operands operands = decoder(codes[i], first, second, i);
         codes[i] >>= Decoder::kBits;
 #pragma GCC unroll 2
         for (int v = 0; v < Operands::kVectors; ++v)
@@ -143,6 +143,12 @@ Unpackers SelectForBytes(const TermRule& rule) {
 
 Unpackers Select(const TermRule& rule) {
   if (rule.bits == 4) {
+#if defined(__AVX512BF16__)
+    // The sums of several rows leave no registers for making tables.
+    if (rule.group_is_one_pair && MidpointTerms::Suit(rule))
+      return {ToPanel<OneUseNibbleDecoder>, MultiplyRow<OneUseNibbleDecoder>,
+              MultiplyFew<NibbleDecoder<false>>};
+#endif
     constexpr bool kCanSplit = 2 * kLanes > PanelChunk::kLeastGroupColumns;
     if (rule.splits_pairs) return kUnpackers<NibbleDecoder<kCanSplit>>;
     return kUnpackers<NibbleDecoder<false>>;
