@@ -1,73 +1,102 @@
 #include "kernels/cpu/find_ranges.h"
 
 #include <algorithm>
+#include <limits>
+#include <mutex>
 #include <vector>
 
 namespace quantd::cpu {
 namespace {
 
-// A stretch along the job's axis: of columns, of rows, or for a tensor of values.
+// Enough that merging a task's ranges into the job's costs little beside finding them.
+constexpr int64_t kLeastRowsOfColumns = 1024;
+
+// A rectangle of a job's values. Along the tensor's axis they are all one row.
 struct Task {
   MeasureJob* job = nullptr;
-  int64_t first = 0;
-  int64_t count = 0;
-
-  bool finite = true;
-  float low = 0;  // For a tensor, where the tasks' ranges are merged afterwards.
-  float high = 0;
+  int64_t row = 0;
+  int64_t rows = 0;
+  int64_t column = 0;
+  int64_t columns = 0;
 };
 
 void AddTasks(MeasureJob& job, int64_t task_bytes, std::vector<Task>& tasks) {
   const int64_t values = std::max<int64_t>(task_bytes / WorkingFloatBytes(job.dtype), 1);
-  const int64_t length = job.axis == Axis::kTensor ? job.rows * job.columns : job.ranges();
-  const int64_t step = job.axis == Axis::kTensor ? values
-                       : job.axis == Axis::kRow
-                           ? std::clamp<int64_t>(values / job.columns, 1, BlockTable::kCapacity)
-                           : BlockTable::kCapacity;
-  for (int64_t first = 0; first < length; first += step)
-    tasks.push_back({&job, first, std::min(step, length - first)});
+  const auto cut = [&](int64_t rows, int64_t height, int64_t columns, int64_t width) {
+    for (int64_t row = 0; row < rows; row += height) {
+      for (int64_t column = 0; column < columns; column += width)
+        tasks.push_back({&job, row, std::min(height, rows - row), column, std::min(width, columns - column)});
+    }
+  };
+  if (job.axis == Axis::kTensor) {
+    cut(1, 1, job.rows * job.columns, values);
+  } else if (job.axis == Axis::kRow) {
+    cut(job.rows, std::clamp<int64_t>(values / job.columns, 1, BlockTable::kCapacity), job.columns,
+        job.columns);
+  } else {
+    cut(job.rows, std::max(values / job.columns, kLeastRowsOfColumns), job.columns,
+        RangeStages::kMostColumns);
+  }
 }
 
-void RunTask(const Kernels& kernels, Task& task) {
+// What a task found: `count` of its job's ranges from `first` on, for its own values alone.
+struct Found {
+  int64_t first = 0;
+  int64_t count = 0;
+  bool finite = true;
+  float low[RangeStages::kMostColumns];
+  float high[RangeStages::kMostColumns];
+};
+static_assert(RangeStages::kMostColumns >= BlockTable::kCapacity);
+
+void Find(const Kernels& kernels, const Task& task, Found& found) {
   const MeasureJob& job = *task.job;
   const RangeStages stages = kernels.select_ranges(job.dtype);
   const int64_t value_bytes = WorkingFloatBytes(job.dtype);
-  BlockTable table{};
-  if (job.axis == Axis::kTensor) {
-    stages.measure({job.input + task.first * value_bytes, task.count, task.count}, false, table);
-    task.finite = stages.read_ranges(table, 1, &task.low, &task.high);
+  const std::byte* input = job.input + (task.row * job.columns + task.column) * value_bytes;
+  if (job.axis == Axis::kColumn) {
+    found.first = task.column;
+    found.count = task.columns;
+    found.finite = stages.measure_columns(input, task.rows, task.columns, job.columns * value_bytes,
+                                          found.low, found.high);
     return;
   }
-  if (job.axis == Axis::kRow) {
-    stages.measure(
-        {job.input + task.first * job.columns * value_bytes, task.count * job.columns, job.columns}, false,
-        table);
-  } else {
-    stages.measure_columns(job.input + task.first * value_bytes, job.rows, task.count,
-                           job.columns * value_bytes, table);
+  BlockTable table{};
+  stages.measure({input, task.rows * task.columns, task.columns}, false, table);
+  found.first = task.row;
+  found.count = task.rows;
+  found.finite = stages.read_ranges(table.low, table.high, task.rows, found.low, found.high);
+}
+
+// The order in which tasks are merged makes no difference.
+void Merge(const Found& found, MeasureJob& job) {
+  job.non_finite = job.non_finite || !found.finite;
+  for (int64_t i = 0; i < found.count; ++i) {
+    job.low[found.first + i] = std::min(job.low[found.first + i], found.low[i], IsBelow);
+    job.high[found.first + i] = std::max(job.high[found.first + i], found.high[i], IsBelow);
   }
-  task.finite = stages.read_ranges(table, task.count, job.low + task.first, job.high + task.first);
 }
 
 }  // namespace
 
 void FindRanges(const Kernels& kernels, Workers& workers, std::span<MeasureJob* const> jobs) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
   std::vector<Task> tasks;
   int64_t bytes = 0;
   for (MeasureJob* job : jobs) {
     job->non_finite = false;
+    std::fill_n(job->low, job->ranges(), kInfinity);
+    std::fill_n(job->high, job->ranges(), -kInfinity);
     bytes += job->input_bytes();
     AddTasks(*job, workers.task_bytes(), tasks);
   }
-  workers.Run(tasks.size(), bytes, [&](size_t index) { RunTask(kernels, tasks[index]); });
-
-  for (const Task& task : tasks) {
-    MeasureJob& job = *task.job;
-    job.non_finite = job.non_finite || !task.finite;
-    if (job.axis != Axis::kTensor) continue;
-    *job.low = task.first == 0 ? task.low : std::min(*job.low, task.low, IsBelow);
-    *job.high = task.first == 0 ? task.high : std::max(*job.high, task.high, IsBelow);
-  }
+  std::mutex merging;
+  workers.Run(tasks.size(), bytes, [&](size_t index) {
+    Found found;
+    Find(kernels, tasks[index], found);
+    const std::lock_guard lock(merging);
+    Merge(found, *tasks[index].job);
+  });
 }
 
 }  // namespace quantd::cpu

@@ -54,25 +54,30 @@ class PanelCutter {
 
  private:
   // A panel is read twice, so it should fit in the first-level cache beside its codes and the next panel.
-  static constexpr int64_t kPanelBytes = 8 << 10;
+  static constexpr int64_t kPanelBytes = 4 << 10;
+  // But blocks are measured and scaled a vector of them at a time, and filling one is worth twice that size.
+  static constexpr int64_t kBlocksPerVector = 16;
+  static constexpr int64_t kBytesAhead = 8 << 10;
 
   int64_t BlockBytes() const { return width_ * WorkingFloatBytes(layout_.recipe().input); }
 
   // A panel's codes must fill whole bytes, whatever the width.
   int64_t BlocksPerFlatPanel() const {
     const int64_t unit = width_ * layout_.recipe().codes.bits % 8 == 0 ? 1 : 4;
-    return std::clamp(kPanelBytes / BlockBytes() / unit * unit, unit, BlockTable::kCapacity);
+    const int64_t bytes = std::clamp(kBlocksPerVector * BlockBytes(), kPanelBytes, 2 * kPanelBytes);
+    return std::clamp(bytes / BlockBytes() / unit * unit, unit, BlockTable::kCapacity);
   }
 
   // The rows are one long array of blocks, so short rows cost no more than long ones.
   template <class Visitor>
   void AcrossRows(Rows rows, Visitor visit) const {
     const int64_t per_panel = BlocksPerFlatPanel();
+    const int64_t ahead = std::max(per_panel * BlockBytes(), kBytesAhead);
     const int64_t end = rows.end * blocks_per_row_;
     for (int64_t block = rows.first * blocks_per_row_; block < end; block += per_panel) {
       const int64_t blocks = std::min(per_panel, end - block);
       if (!visit(Panel{one_block_ ? 0 : block, blocks, block / blocks_per_row_,
-                       block % blocks_per_row_ * width_, 1, blocks * width_, per_panel * BlockBytes()})) {
+                       block % blocks_per_row_ * width_, 1, blocks * width_, ahead})) {
         return;
       }
     }

@@ -102,12 +102,16 @@ struct RunImportance {
 
 // Finding the ranges of values of one dtype. Those that return bool say whether all were finite.
 struct RangeStages {
+  static constexpr int64_t kMostColumns = 4096;
+
   // With `merge`, widens the ranges that the table already holds.
   void (*measure)(const Run& run, bool merge, BlockTable& table) = nullptr;
-  // For at most kCapacity columns.
-  void (*measure_columns)(const std::byte* input, int64_t rows, int64_t columns, int64_t row_bytes,
-                          BlockTable& table) = nullptr;
-  bool (*read_ranges)(const BlockTable& table, int64_t count, float* low, float* high) = nullptr;
+  // From the keys that `measure` leaves in the table.
+  bool (*read_ranges)(const uint32_t* low_keys, const uint32_t* high_keys, int64_t count, float* low,
+                      float* high) = nullptr;
+  // For at most kMostColumns.
+  bool (*measure_columns)(const std::byte* input, int64_t rows, int64_t columns, int64_t row_bytes,
+                          float* low, float* high) = nullptr;
 };
 
 // The stages for one recipe and block width.

@@ -1,7 +1,7 @@
 """Quantizes 256 MiB beside a memcpy of the same input, and beside the libraries that the presets come from.
 
 A scheme that measures the tensor first is set against two copies. The libraries get the input a layer at a time, which
-spares them most page faults. Compiling is not timed.
+spares them most page faults. Compiling is not timed. Dequantizing is set against one copy of its output.
 """
 
 import argparse
@@ -87,13 +87,13 @@ def hqq(preset: str, weight: torch.Tensor) -> Peer:
     return Peer(Function(f"hqq {version('hqq')}", lambda: quantize(weight, optimize=True, device="cpu", **settings)))
 
 
-def memcpy(preset: str, weight: torch.Tensor, target: torch.Tensor) -> Peer:
+def memcpy(weight: torch.Tensor, target: torch.Tensor, *, twice: bool = False, aim: float = MEMCPY_AIM) -> Peer:
     def copy() -> None:
         ctypes.memmove(target.data_ptr(), weight.data_ptr(), weight.nbytes)
 
-    if preset in TWO_PASSES:
-        return Peer(Function("memcpy, twice", copy), MEMCPY_AIM, work=0.5e-9 * weight.nbytes)
-    return Peer(Function("memcpy", copy), MEMCPY_AIM)
+    if twice:
+        return Peer(Function("memcpy, twice", copy), aim, work=0.5e-9 * weight.nbytes)
+    return Peer(Function("memcpy", copy), aim)
 
 
 def matches(options: argparse.Namespace) -> Iterator[Match]:
@@ -109,8 +109,14 @@ def matches(options: argparse.Namespace) -> Iterator[Match]:
             if preset.startswith("hqq-"):
                 weight = weight[: len(weight) * HQQ_BYTES // INPUT_BYTES]
             arguments = [preset, options.dtype, options.instruction_set, options.threads, *weight.shape, file.name]
-            ours = Program(options.bin / "quantize_timer", arguments, options.threads)
-            peers = [hqq(preset, weight) if preset.startswith("hqq-") else memcpy(preset, weight, target)]
+            way = "dequantize" if options.dequantize else "quantize"
+            ours = Program(options.bin / "quantize_timer", [*arguments, way], options.threads)
+            if options.dequantize:
+                yield Match(preset, 1e-9 * weight.nbytes, ours, [memcpy(weight, target, aim=0)])
+                continue
+            peers = [
+                hqq(preset, weight) if preset.startswith("hqq-") else memcpy(weight, target, twice=preset in TWO_PASSES)
+            ]
             if preset in TORCHAO and not options.memcpy_only:
                 peers += torchao(preset, weight)
             if preset in FBGEMM and not options.memcpy_only:
@@ -123,4 +129,5 @@ if __name__ == "__main__":
     parser.add_argument("presets", nargs="*", metavar="PRESET")
     parser.add_argument("--dtype", choices=DTYPES, default="BF16")
     parser.add_argument("--memcpy-only", action="store_true", help="leave out torchao and FBGEMM")
-    run(parser, "GB/s of input", matches)
+    parser.add_argument("--dequantize", action="store_true", help="time the way back")
+    run(parser, "GB/s of values", matches)

@@ -1,5 +1,5 @@
-// quantd's side of quantize_bench.py: times one preset on the CPU backend. The matrix repeats a file's
-// values.
+// quantd's side of quantize_bench.py: times one preset on the CPU backend, either way. The matrix repeats a
+// file's values.
 #include <array>
 #include <filesystem>
 #include <fstream>
@@ -17,14 +17,20 @@ T ValueOf(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-std::vector<char> RepeatFile(const std::string& path, size_t bytes) {
-  std::vector<char> values(bytes);
-  const size_t period = std::min<size_t>(std::filesystem::file_size(path), bytes);
+// Aligned to a cache line, as the server's slabs and the peers' tensors are.
+struct alignas(64) Line {
+  std::byte bytes[64];
+};
+
+std::vector<Line> LinesFor(int64_t bytes) { return std::vector<Line>(CeilDiv(bytes, sizeof(Line))); }
+
+void FillFromFile(const std::string& path, std::span<Line> lines) {
+  const std::span values(reinterpret_cast<char*>(lines.data()), lines.size_bytes());
+  const size_t period = std::min<size_t>(std::filesystem::file_size(path), values.size());
   if (period == 0 || !std::ifstream(path).read(values.data(), static_cast<std::streamsize>(period)))
     throw std::runtime_error("could not read " + path);
-  for (size_t at = period; at < bytes; at += period)
-    std::copy_n(values.begin(), std::min(period, bytes - at), &values[at]);
-  return values;
+  for (size_t at = period; at < values.size(); at += period)
+    std::copy_n(values.begin(), std::min(period, values.size() - at), &values[at]);
 }
 
 void TimeQuantize(const std::vector<std::string>& words) {
@@ -34,16 +40,26 @@ void TimeQuantize(const std::vector<std::string>& words) {
   const std::array<int64_t, 2> shape = {std::stoll(words[4]), std::stoll(words[5])};
   const Layout layout = ValueOf(Layout::Create(scheme, dtype, shape));
 
-  const std::vector<char> input = RepeatFile(words[6], layout.input_bytes());
-  std::vector<std::byte> output(layout.output_bytes());
+  std::vector<Line> input = LinesFor(layout.input_bytes());
+  FillFromFile(words[6], input);
+  std::vector<Line> output = LinesFor(layout.output_bytes());
   QuantizeJob job{layout, reinterpret_cast<const std::byte*>(input.data())};
-  job.PlacePartsAt(output.data());
+  job.PlacePartsAt(reinterpret_cast<std::byte*>(output.data()));
   const std::vector<float> scales(scheme.rule == Rule::kGiven ? layout.blocks() : 0, 1e-3F);
   if (!scales.empty()) job.given = {.scales = scales.data(), .offsets = scales.data()};
 
-  ServeTimings(backend->info().description, [&] {
+  const auto quantize = [&] {
     if (!MeasureAndQuantize(*backend, job).ok() || job.faults.any())
       throw std::runtime_error("quantizing failed");
+  };
+  if (words[7] == "quantize") return ServeTimings(backend->info().description, quantize);
+
+  quantize();
+  DequantizeJob back{layout, ConsecutiveParts<const std::byte>(layout, job.parts[Layout::kData]), dtype,
+                     reinterpret_cast<std::byte*>(input.data())};
+  ServeTimings(backend->info().description, [&] {
+    if (!backend->Dequantize(std::array{&back}).ok() || back.unsound)
+      throw std::runtime_error("dequantizing failed");
   });
 }
 
@@ -51,6 +67,7 @@ void TimeQuantize(const std::vector<std::string>& words) {
 }  // namespace quantd::bench
 
 int main(int argc, char** argv) {
-  return quantd::bench::TimerMain(argc, argv, "PRESET DTYPE INSTRUCTION_SET THREADS ROWS COLUMNS FILE",
-                                  quantd::bench::TimeQuantize);
+  return quantd::bench::TimerMain(
+      argc, argv, "PRESET DTYPE INSTRUCTION_SET THREADS ROWS COLUMNS FILE quantize|dequantize",
+      quantd::bench::TimeQuantize);
 }

@@ -180,6 +180,29 @@ TEST_P(BackendSuite, RefusesToDequantizeWhatIsNotFinite) {
   EXPECT_GT(refused, 30);
 }
 
+TEST_P(BackendSuite, DequantizesEveryCodeToEachType) {
+  std::mt19937_64 random(18);
+  for (const char* name :
+       {"int8wo", "ct-W8A16", "ct-W4A8", "emb-int8", "ct-W4A16", "ct-W4A16_ASYM", "int4wo-32", "emb-int4",
+        "fp8wo", "fp8-block", "mxfp8", "mxfp4", "nvfp4", "ct-NVFP4"}) {
+    const HostTensor input = NormalMatrix(AnyDType(random), 2, 512, random);
+    const Layout layout = LayoutOf(name, input);
+    TensorMap parts = QuantizeOn(*CreateReferenceBackend(), name, input).value();
+    const bool has_nan = layout.recipe().element == Element::kE4M3;
+    std::vector<std::byte>& codes = parts.at("data").bytes;
+    for (int code = 0; code < 256; ++code) codes[code] = std::byte(has_nan && code % 128 == 127 ? 0 : code);
+    for (const DType output : kInputDTypes) {
+      const absl::StatusOr<TensorMap> expected =
+          DequantizeOn(*CreateReferenceBackend(), layout, parts, output);
+      ASSERT_EQ(expected.status(), absl::OkStatus()) << name;
+      EXPECT_EQ(Difference(DequantizeOn(backend(), layout, parts, output), expected), "") << name;
+    }
+    if (!has_nan) continue;
+    codes[200] = std::byte{0x7F};
+    EXPECT_FALSE(DequantizeOn(backend(), layout, parts, DType::kBF16).ok()) << name;
+  }
+}
+
 // The minima, then the maxima, as bits. Empty if the input is not finite.
 std::vector<uint32_t> MeasureOn(Backend& backend, const HostTensor& input, Axis axis) {
   MeasureJob job{input.dtype, input.shape[0], input.shape[1], axis, input.bytes.data()};

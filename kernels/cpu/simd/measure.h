@@ -16,6 +16,19 @@ QUANTD_INLINE Floats ValuesOfKeys(DType dtype, bool is_signed, const void* from)
   return FromStorage<Floats>(dtype, keys);
 }
 
+template <DType T>
+bool ReadRanges(const uint32_t* low_keys, const uint32_t* high_keys, int64_t count, float* low, float* high) {
+  Ints non_finite{};
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const Floats lows = ValuesOfKeys(T, true, low_keys + at);
+    const Floats highs = ValuesOfKeys(T, true, high_keys + at);
+    non_finite |= (IsNonFinite(lows) | IsNonFinite(highs)) & FirstLanes(count - at);
+    StoreSome(lows, low + at, (count - at) * 4);
+    StoreSome(highs, high + at, (count - at) * 4);
+  }
+  return !AnyLane(non_finite);
+}
+
 // `Lane` is the unsigned integer of a value's size.
 template <class Lane, bool kSigned>
 class Measurer {
@@ -31,26 +44,36 @@ class Measurer {
                   table);
   }
 
-  static void MeasureColumns(const std::byte* input, int64_t rows, int64_t columns, int64_t row_bytes,
-                             BlockTable& table) {
-    constexpr int64_t kRowsAhead = 4;
-    Keys low[BlockTable::kCapacity / kKeys];
-    Keys high[BlockTable::kCapacity / kKeys];
+  template <DType T>
+  static bool MeasureColumns(const std::byte* input, int64_t rows, int64_t columns, int64_t row_bytes,
+                             float* lows, float* highs) {
+    // Several rows at a time save loading and storing the extremes, and keep more reads in flight.
+    constexpr int64_t kRows = 4;
+    Keys low[RangeStages::kMostColumns / kKeys];
+    Keys high[RangeStages::kMostColumns / kKeys];
     const int64_t vectors = CeilDiv(columns, kKeys);
     for (int64_t i = 0; i < vectors; ++i) low[i] = ~(high[i] = Keys{});
-    for (int64_t row = 0; row < rows; ++row, input += row_bytes) {
+    for (int64_t row = 0; row < rows; row += kRows) {
+      const std::byte* starts[kRows];
+      for (int64_t r = 0; r < kRows; ++r) starts[r] = input + Min(row + r, rows - 1) * row_bytes;
       for (int64_t i = 0; i < vectors; ++i) {
-        Prefetch<1>(input + i * kVectorBytes, kRowsAhead * row_bytes);
-        const Keys keys =
-            KeysOf<kSigned>(LoadSome<Keys>(input + i * kVectorBytes, (columns - i * kKeys) * kValueBytes));
-        low[i] = Min(low[i], keys);
-        high[i] = Max(high[i], keys);
+#pragma GCC unroll 4
+        for (const std::byte* start : starts) {
+          Prefetch<1>(start + i * kVectorBytes, kRows * row_bytes);
+          const Keys keys =
+              KeysOf<kSigned>(LoadSome<Keys>(start + i * kVectorBytes, (columns - i * kKeys) * kValueBytes));
+          low[i] = Min(low[i], keys);
+          high[i] = Max(high[i], keys);
+        }
       }
     }
-    for (int64_t column = 0; column < columns; ++column) {
-      table.low[column] = low[column / kKeys][column % kKeys];
-      table.high[column] = high[column / kKeys][column % kKeys];
+    uint32_t wide_low[RangeStages::kMostColumns];
+    uint32_t wide_high[RangeStages::kMostColumns];
+    for (int64_t column = 0; column < vectors * kKeys; ++column) {
+      wide_low[column] = low[column / kKeys][column % kKeys];
+      wide_high[column] = high[column / kKeys][column % kKeys];
     }
+    return ReadRanges<T>(wide_low, wide_high, columns, lows, highs);
   }
 
  private:
@@ -117,18 +140,5 @@ class Measurer {
     }
   }
 };
-
-template <DType T>
-bool ReadRanges(const BlockTable& table, int64_t count, float* low, float* high) {
-  Ints non_finite{};
-  for (int64_t at = 0; at < count; at += kLanes) {
-    const Floats lows = ValuesOfKeys(T, true, &table.low[at]);
-    const Floats highs = ValuesOfKeys(T, true, &table.high[at]);
-    non_finite |= (IsNonFinite(lows) | IsNonFinite(highs)) & FirstLanes(count - at);
-    StoreSome(lows, low + at, (count - at) * 4);
-    StoreSome(highs, high + at, (count - at) * 4);
-  }
-  return !AnyLane(non_finite);
-}
 
 }  // namespace quantd::cpu::QUANTD_ISA

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "kernels/cpu/simd/cast.h"
+#include "kernels/cpu/simd/decode.h"
 #include "kernels/cpu/simd/encode.h"
 #include "kernels/cpu/simd/general.h"
 #include "kernels/cpu/simd/hqq_pass.h"
@@ -53,6 +54,19 @@ void OfferEncoder(const Recipe& recipe, int64_t width, Stages& stages) {
   }
 }
 
+template <size_t kIndex = 0>
+decltype(Stages::decode) SelectDecoder(const Recipe& recipe) {
+  if constexpr (kIndex == std::extent_v<decltype(kDecodeTunings)>) {
+    return &DecodeAny;
+  } else {
+    constexpr DecodeTuning kTuning = kDecodeTunings[kIndex];
+    const bool fits = recipe.rule != Rule::kCast && DecodedAs(recipe) == kTuning.element &&
+                      recipe.codes.bits == kTuning.bits && recipe.zero == kTuning.zero &&
+                      (kTuning.element == Element::kE2M1 || !IsTwoLevel(recipe.rule));
+    return fits ? &DecodeTuned<kIndex> : SelectDecoder<kIndex + 1>(recipe);
+  }
+}
+
 template <DType T, size_t... kScales, size_t... kEncoders>
 Stages SelectForInput(const Recipe& recipe, int64_t width, std::index_sequence<kScales...> /*scale_tunings*/,
                       std::index_sequence<kEncoders...> /*encode_tunings*/) {
@@ -63,16 +77,12 @@ Stages SelectForInput(const Recipe& recipe, int64_t width, std::index_sequence<k
       .encode = &EncodeAny,
       .add_errors = &AddErrors,
       .load_scales = &LoadScales,
-      .decode = &Decode,
+      .decode = SelectDecoder(recipe),
       .cast =
           CastTarget(recipe) == DType::kF16 ? &Caster<T, DType::kF16>::Cast : &Caster<T, DType::kF32>::Cast,
       .hqq_pass = &HqqStepper<T>::Pass,
       .search = &SearchAny,
   };
-  if (recipe.zero == Zero::kNone && recipe.codes.bias == 0 && !IsTwoLevel(recipe.rule)) {
-    if (CodesOf(recipe) == Codes::kSigned8) stages.decode = &DecodeScaledBytes<Element::kI8>;
-    if (CodesOf(recipe) == Codes::kE4M3) stages.decode = &DecodeScaledBytes<Element::kE4M3>;
-  }
   (OfferScale<T, kScales>(recipe, stages), ...);
   (OfferEncoder<T, kEncoders>(recipe, width, stages), ...);
   return stages;
@@ -88,7 +98,8 @@ Stages Select(const Recipe& recipe, int64_t width) {
 
 template <DType T>
 RangeStages RangesForInput() {
-  return {&Measurer<LaneOf<T>, true>::Measure, &Measurer<LaneOf<T>, true>::MeasureColumns, &ReadRanges<T>};
+  using Signed = Measurer<LaneOf<T>, true>;
+  return {&Signed::Measure, &ReadRanges<T>, &Signed::template MeasureColumns<T>};
 }
 
 RangeStages SelectRanges(DType dtype) {

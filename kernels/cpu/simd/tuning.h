@@ -134,4 +134,32 @@ inline constexpr EncodeTuning kEncodeTunings[] = {
 };
 // clang-format on
 
+// Integer codes decode in only two ways: as kI8 does, from two's complement, or as kU8 does, less a bias.
+QUANTD_INLINE constexpr Element DecodedAs(const Recipe& recipe) {
+  const ElementTraits element = TraitsOf(recipe.element);
+  if (element.is_float()) return recipe.element;
+  return element.min == 0 || recipe.codes.bias != 0 ? Element::kU8 : Element::kI8;
+}
+
+// Of these, only e4m3 has codes that are no number, and only e2m1 is compiled for two-level scales.
+struct DecodeTuning {
+  Element element;  // By DecodedAs.
+  int bits;
+  Zero zero;
+};
+
+// clang-format off
+inline constexpr DecodeTuning kDecodeTunings[] = {
+    {Element::kI8,   8, Zero::kNone},
+    {Element::kU8,   8, Zero::kNone},
+    {Element::kU8,   8, Zero::kMin},
+    {Element::kU8,   4, Zero::kNone},
+    {Element::kU8,   4, Zero::kInt},
+    {Element::kU8,   4, Zero::kMid},
+    {Element::kU8,   4, Zero::kMin},
+    {Element::kE4M3, 8, Zero::kNone},
+    {Element::kE2M1, 4, Zero::kNone},
+};
+// clang-format on
+
 }  // namespace quantd::cpu::QUANTD_ISA
