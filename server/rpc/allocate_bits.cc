@@ -11,8 +11,6 @@ namespace {
 
 static_assert(static_cast<int>(ErrorMeasure::kAbsolute) == v1::ErrorMeasure_MAX);
 
-constexpr size_t kPolicyPieceBytes = size_t{512} << 10;
-
 absl::StatusOr<ErrorMeasure> ReadMeasure(v1::ErrorMeasure measure) {
   if (measure == v1::ERROR_MEASURE_UNSPECIFIED) return ErrorMeasure::kRelative;
   if (v1::ErrorMeasure_IsValid(measure)) return static_cast<ErrorMeasure>(measure);
@@ -42,11 +40,9 @@ absl::Status AddTrials(const BitBudget& budget, Reply<v1::AllocateBitsResponse>&
 
 absl::Status AddAllocation(const BitAllocation& allocation, ErrorMeasure measure,
                            Reply<v1::AllocateBitsResponse>& reply) {
-  for (size_t at = 0; at < allocation.policy.size(); at += kPolicyPieceBytes) {
-    std::string text = allocation.policy.substr(at, kPolicyPieceBytes);
-    QUANTD_ASSIGN_OR_RETURN(v1::AllocateBitsResponse* const piece, reply.RoomFor(text.size()));
-    piece->add_policy(std::move(text));
-  }
+  QUANTD_RETURN_IF_ERROR(AddList(allocation.policy, reply, [](v1::AllocateBitsResponse& piece, auto some) {
+    piece.add_policy(some.data(), some.size());
+  }));
   QUANTD_ASSIGN_OR_RETURN(v1::AllocateBitsResponse* const piece, reply.Room());
   v1::Allocation& proto = *piece->mutable_allocation();
   for (const CandidateShare& share : allocation.shares) {

@@ -12,8 +12,6 @@ namespace {
 
 using Measurements = google::protobuf::RepeatedPtrField<v1::Measurement>;
 
-constexpr size_t kListPieceBytes = size_t{512} << 10;
-
 // The merged summary, which can have the bins of all, and the one that is being added.
 absl::StatusOr<Reservation> ReserveForMerging(const Call& call, const Measurements& measurements) {
   constexpr int64_t kRangeBytes = 2 * sizeof(float) + sizeof(ValueSummary::Bins);
@@ -38,18 +36,6 @@ absl::StatusOr<ValueSummary> ReadAndMerge(const Measurements& measurements) {
   }
   if (!merged) return Error(Reason::kMissingField, "measurements is empty; give at least one");
   return *std::move(merged);
-}
-
-// Calls add(piece, some) for the whole list, a part at a time.
-template <class Response, class List, class Add>
-absl::Status AddList(const List& list, Reply<Response>& reply, Add add) {
-  for (std::span rest(list); !rest.empty();) {
-    const std::span some = rest.first(std::min(rest.size(), kListPieceBytes / sizeof(rest[0])));
-    QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.RoomFor(some.size_bytes()));
-    add(*piece, some);
-    rest = rest.subspan(some.size());
-  }
-  return absl::OkStatus();
 }
 
 // `field` finds the list in a piece.

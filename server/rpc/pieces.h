@@ -3,8 +3,10 @@
 
 #include <google/protobuf/arena.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -50,6 +52,19 @@ class Reply {
   const size_t capacity_;
   const std::function<absl::StatusOr<Response*>()> make_room_;
 };
+
+// Calls add(piece, some) for the whole list, a part at a time.
+template <class Response, class List, class Add>
+absl::Status AddList(const List& list, Reply<Response>& reply, Add add) {
+  constexpr size_t kMostBytes = size_t{512} << 10;
+  for (std::span rest(list); !rest.empty();) {
+    const std::span some = rest.first(std::min(rest.size(), kMostBytes / sizeof(rest[0])));
+    QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.RoomFor(some.size_bytes()));
+    add(*piece, some);
+    rest = rest.subspan(some.size());
+  }
+  return absl::OkStatus();
+}
 
 template <class Response>
 absl::Status AddFindings(const std::vector<Finding>& findings, Reply<Response>& reply) {

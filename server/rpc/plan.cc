@@ -15,8 +15,6 @@ namespace {
 static_assert(static_cast<int>(TensorRole::kOther) == v1::TensorRole_MAX &&
               static_cast<int>(CheckpointFormat::kDeepseekFp8) == v1::CheckpointFormat_MAX);
 
-constexpr size_t kConfigPieceBytes = size_t{512} << 10;
-
 template <class Response>
 absl::Status AddReport(const LayerPlan& plan, std::optional<size_t> explained, Reply<Response>& reply) {
   const auto add = [&](auto item, auto add_item) -> absl::Status {
@@ -152,11 +150,9 @@ struct CheckpointMethod {
       if (options.partial) std::erase_if(findings, [](const Finding& finding) { return !finding.blocks; });
       QUANTD_RETURN_IF_ERROR(AddFindings(findings, reply));
     }
-    for (size_t at = 0; at < plan.model_config.size(); at += kConfigPieceBytes) {
-      std::string text = plan.model_config.substr(at, kConfigPieceBytes);
-      QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.RoomFor(text.size()));
-      piece->add_model_config(std::move(text));
-    }
+    QUANTD_RETURN_IF_ERROR(AddList(plan.model_config, reply, [](Response& piece, auto some) {
+      piece.add_model_config(some.data(), some.size());
+    }));
 
     QUANTD_ASSIGN_OR_RETURN(Response* const piece, reply.Room());
     v1::PlanTotals& totals = *piece->mutable_totals();
