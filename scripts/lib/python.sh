@@ -3,7 +3,7 @@
 PYTHON_ENVIRONMENT=${QUANTD_PYTHON_ENV:-$BUILD/python/base}
 PYTHON=$PYTHON_ENVIRONMENT/bin/python
 TORCH_VERSION=2.13.0
-PYTHON_REQUIREMENTS=(transformers==5.27.1 grpcio protobuf numpy ml_dtypes pytest)
+PYTHON_REQUIREMENTS=(transformers==5.27.1 grpcio protobuf numpy ml_dtypes zlib-ng pytest)
 # shellcheck disable=SC2034 # The lint command reads it.
 MYPY_REQUIREMENTS=(mypy==2.5.0 types-protobuf==7.37.0.20261218 types-grpcio==1.85.0.20261028)
 

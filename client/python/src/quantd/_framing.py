@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +17,11 @@ from quantd._buffers import Buffers
 from quantd.errors import DataLossError, error_for
 from quantd.v1 import attention_pb2, measure_pb2, weights_pb2
 from quantd.v1 import tensor_pb2 as pb
+
+try:
+    from zlib_ng.zlib_ng import crc32  # The same sums, several times as fast.
+except ImportError:
+    from zlib import crc32  # type: ignore[assignment]
 
 M = TypeVar("M", bound=Message)
 
@@ -85,7 +89,7 @@ def unary_result(reply: Any) -> Result:
         if len(data) != part.nbytes:
             raise bad_reply(f"part {tensor.spec.name!r} has {len(data)} bytes instead of {part.nbytes}")
         _bytes_of(part)[:] = np.frombuffer(data, np.uint8)
-        checksum = zlib.crc32(data, checksum)
+        checksum = crc32(data, checksum)
     _check_sum(checksum, fields.get("crc32", 0))
     return result
 
@@ -158,7 +162,7 @@ class Assembler:
             target = as_strided(target, (runs, run), (chunk.stride_bytes, 1))
         target[...] = source.reshape(target.shape)
         self._missing_bytes[chunk.part] -= source.size
-        self._checksum = zlib.crc32(source.data, self._checksum)
+        self._checksum = crc32(source.data, self._checksum)
 
 
 def _field(tag: int, pieces: list[Any]) -> bytes:
