@@ -132,12 +132,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench python", description=__doc__)
     parser.add_argument("program", help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=positive(int), default=3)
+    parser.add_argument("--scale", type=positive(int), default=1, help="multiplies each weight's rows")
     parser.add_argument("--gigabytes", type=positive(float), default=10, help="how much to send while watching memory")
     arguments = parser.parse_args()
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    layer = {name: torch.randn(shape).mul_(0.02).bfloat16() for name, shape in SHAPES.items()}
+    layer = {
+        name: torch.randn(shape).mul_(0.02).bfloat16().repeat(arguments.scale, 1) for name, shape in SHAPES.items()
+    }
     # The layers share their values, which are still far larger than any cache.
     weights = {f"layers.{index}.{name}.weight": weight for index in range(LAYERS) for name, weight in layer.items()}
     with quantd.local_server(program=arguments.program) as client:

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "client/cpp/client.h"
 #include "proto/wire.h"
@@ -24,7 +25,7 @@ constexpr std::array kPresets = {"int8wo", "int4wo-128", "fp8wo"};
 constexpr int kRounds = 7;
 constexpr int64_t kRows = 4096;
 constexpr int64_t kColumns = 4096;
-constexpr int kTensors = 16;  // 512 MiB a run.
+constexpr int kTensors = 16;  // 512 MiB a run, times the scale.
 constexpr size_t kEchoWriteBytes = size_t{1} << 20;
 
 void Require(bool condition, const std::string& what) {
@@ -112,7 +113,8 @@ class Repeater final : public client::QuantizeSource, public client::ResultSink 
     v1::QuantizeHeader header;
     header.mutable_scheme()->set_preset(preset_);
     header.mutable_tensor()->set_dtype(v1::DATA_TYPE_BF16);
-    for (const int64_t dimension : {kRows, kColumns}) header.mutable_tensor()->add_shape(dimension);
+    for (const int64_t dimension : {std::ssize(tensor_) / (2 * kColumns), kColumns})
+      header.mutable_tensor()->add_shape(dimension);
     return header;
   }
   absl::StatusOr<client::ByteSpan> Read(int64_t offset, std::span<std::byte> scratch) override {
@@ -160,12 +162,12 @@ void PrintRow(const char* name, const std::vector<Sample>& samples) {
                Median(samples, [](const Sample& s) { return s.share; }));
 }
 
-void Run() {
+void Run(int scale) {
   ServerProcess server;
   const pid_t pid = server.process().pid();
   const client::Client client = client::Client::Connect(server.address()).value();
   std::mt19937_64 random(1);
-  const HostTensor tensor = NormalMatrix(DType::kBF16, kRows, kColumns, random);
+  const HostTensor tensor = NormalMatrix(DType::kBF16, scale * kRows, kColumns, random);
   Stream(client, kPresets[0], tensor.bytes);  // Warms both allocators.
 
   std::vector<Sample> echoes;
@@ -191,9 +193,14 @@ void Run() {
 }  // namespace
 }  // namespace quantd::test
 
-int main() try {
+int main(int argc, char** argv) try {
+  int scale = 1;
+  const bool scaled =
+      argc == 3 && std::string_view(argv[1]) == "--scale" && absl::SimpleAtoi(argv[2], &scale);
+  quantd::test::Require((argc == 1 || scaled) && scale > 0,
+                        "the only option is --scale N, for N times the rows");
   quantd::wire::TuneProcess();
-  quantd::test::Run();
+  quantd::test::Run(scale);
 } catch (const std::exception& error) {
   absl::FPrintF(stderr, "stream_bench: %s\n", error.what());
   return 1;
