@@ -9,7 +9,7 @@ import pytest
 from support import BF16, refused
 
 import quantd
-from quantd.v1 import quantize_pb2, server_info_pb2, tensor_pb2
+from quantd.v1 import calibration_pb2, quantize_pb2, server_info_pb2, tensor_pb2
 
 MIB = 1 << 20
 ONE_LAYER = [("layers.0.proj", "linear", (16, 128))]
@@ -64,6 +64,12 @@ def percentile(client, value):
     client.choose_scales([measured], "int8-tensor-static", method="percentile", percentile=value)
 
 
+def budget(client, count):
+    candidates = ["none", *(f"int{bits}-g{16 << shift}" for bits in (4, 8) for shift in range(8))][:16]
+    tensors = {f"{index}.norm": zeros(1) for index in range(count - 1)} | {"0.proj.weight": zeros(1, 2048)}
+    client.allocate_bits(tensors, target_bits=16, candidates=candidates)
+
+
 def within(call, most, *, beyond=None, reason="LIMIT_EXCEEDED", says=None):
     return call, most, most + 1 if beyond is None else beyond, reason, str(most) if says is None else says
 
@@ -111,6 +117,7 @@ LIMITS = {
     "a config's bytes": within(lambda c, n: resolve(c, model_config=padded({}, n)), 3 * MIB, says="3 MiB"),
     "JSON's levels": within(lambda c, n: resolve(c, model_config=nested(n)), 64),
     "JSON's values": within(lambda c, n: resolve(c, model_config='{"a":[' + "0," * (n - 3) + "0]}"), 1_000_000),
+    "a budget's tensors": within(budget, 2_000_000 // 17),
     "a model_acc.json": within(lambda c, n: c.plan_embeddings(model_acc_json=padded({}, n)), MIB, says="1 MiB"),
     "an export setting": within(lambda c, n: c.plan_embeddings(environment={"ENABLE_TRT": "1" * n}), 1024),
 }
@@ -201,6 +208,24 @@ def test_entries_are_counted_before_they_are_parsed(server):
                 "LIMIT_EXCEEDED",
                 "a request is limited to 4000000 entries, in all its lists together",
             )
+
+
+def test_the_size_of_the_measurements_in_a_stream(server):
+    def frame(size):
+        request = calibration_pb2.MergeMeasurementsStreamRequest()
+        sums = request.piece.measurements.add().square_sums
+        sums.append(bytes(size - MIB))
+        sums[0] = bytes(size - MIB + size - request.ByteSize())
+        assert request.ByteSize() == size
+        return request.SerializeToString()
+
+    with grpc.insecure_channel(server.address, [("grpc.default_authority", "localhost")]) as channel:
+        merge = channel.stream_stream("/quantd.v1.QuantdService/MergeMeasurementsStream")
+        quarter = frame(64 * MIB)
+        assert "measurements[0]" in reason_of(lambda: list(merge(iter([quarter] * 4))))[1]
+        reason, message = reason_of(lambda: list(merge(iter([quarter] * 3 + [frame(64 * MIB + 1)]))))
+        assert reason == "LIMIT_EXCEEDED"
+        assert "256 MiB" in message
 
 
 def test_the_size_of_metadata(stub):
