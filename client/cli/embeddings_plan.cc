@@ -30,8 +30,8 @@ absl::Status CheckUtf8(const std::string& what, const std::string& text) {
 }
 
 // No other variable leaves the machine.
-absl::StatusOr<v1::ExportEnvironment> ReadEnvironment(const EmbeddingsArguments& flags) {
-  v1::ExportEnvironment environment;
+absl::StatusOr<v1::EmbeddingExportEnvironment> ReadEnvironment(const EmbeddingsArguments& flags) {
+  v1::EmbeddingExportEnvironment environment;
   auto& variables = *environment.mutable_variables();
   for (const char* name : {"QUANT_EMB", "INPUT_TILE", "ENABLE_TRT", "ENABLE_AOT", "DEBUG_TRT"}) {
     if (const char* value = std::getenv(name)) variables[name] = value;

@@ -35,7 +35,7 @@ struct ExportedTable {
 struct EmbeddingsPlan {
   std::vector<ExportedTable> tables;
   std::vector<SourceTensor> others;  // These are copied.
-  v1::ExportSettings settings;
+  v1::EmbeddingExportSettings settings;
   v1::ScaleSearch search = v1::SCALE_SEARCH_UNSPECIFIED;
   std::string mapping;  // The text of emb_ckpt_mapping.txt, if the settings ask for that file.
   std::vector<v1::Finding> findings;

@@ -37,7 +37,7 @@ Sizes TotalSizes(const EmbeddingsPlan& plan) {
   return sizes;
 }
 
-std::string DescribeSettings(const v1::ExportSettings& settings) {
+std::string DescribeSettings(const v1::EmbeddingExportSettings& settings) {
   const std::string dtype = TableTypeName(settings.table_type());
   std::string text = dtype.empty() ? "not quantized by default" : dtype + " by default";
   if (settings.input_tile_embeddings()) {
@@ -68,7 +68,7 @@ std::string TableJson(const ExportedTable& table) {
       .Close();
 }
 
-std::string SettingsJson(const v1::ExportSettings& settings) {
+std::string SettingsJson(const v1::EmbeddingExportSettings& settings) {
   return JsonObject()
       .Text("dtype", TableTypeName(settings.table_type()))
       .Flag("input_tile", settings.input_tile())

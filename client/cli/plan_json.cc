@@ -61,10 +61,10 @@ std::string DescribeOperand(const v1::Operand& operand) {
   JsonObject object;
   object.Text("scheme", operand.scheme().preset()).Flag("needs_scale", operand.needs_scale());
   const auto exactly = [](std::string* out, float value) { absl::StrAppendFormat(out, "%.9g", value); };
-  if (!operand.scale().empty())
-    object.Raw("scale", "[" + absl::StrJoin(operand.scale(), ", ", exactly) + "]");
-  if (!operand.offset().empty())
-    object.Raw("offset", "[" + absl::StrJoin(operand.offset(), ", ", exactly) + "]");
+  if (!operand.scales().empty())
+    object.Raw("scale", "[" + absl::StrJoin(operand.scales(), ", ", exactly) + "]");
+  if (!operand.offsets().empty())
+    object.Raw("offset", "[" + absl::StrJoin(operand.offsets(), ", ", exactly) + "]");
   return object.Close();
 }
 

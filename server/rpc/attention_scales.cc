@@ -12,22 +12,22 @@ namespace quantd::rpc {
 namespace {
 
 absl::Status CheckScaleValues(const std::string& operand, const v1::AttentionScale& given, Element element) {
-  if (!given.offset().empty() && element != Element::kI8)
+  if (!given.offsets().empty() && element != Element::kI8)
     return Error(Reason::kInvalidField,
                  absl::StrFormat("%s_offset is set, but FP8 attention takes no offsets", operand));
-  if (!given.offset().empty() && given.offset_size() != given.scale_size()) {
+  if (!given.offsets().empty() && given.offsets_size() != given.scales_size()) {
     return Error(Reason::kInvalidField, absl::StrFormat("%s_offset has %d values, but its scale has %d",
-                                                        operand, given.offset_size(), given.scale_size()));
+                                                        operand, given.offsets_size(), given.scales_size()));
   }
-  for (int i = 0; i < given.scale_size(); ++i) {
-    if (given.scale(i) >= kLeastOperandScale && given.scale(i) <= kMostOperandScale) continue;
+  for (int i = 0; i < given.scales_size(); ++i) {
+    if (given.scales(i) >= kLeastOperandScale && given.scales(i) <= kMostOperandScale) continue;
     return Error(Reason::kInvalidField, absl::StrFormat("%s_scale[%d] is %g; it must be from 2^-64 to 2^24",
-                                                        operand, i, given.scale(i)));
+                                                        operand, i, given.scales(i)));
   }
-  for (int i = 0; i < given.offset_size(); ++i) {
-    if (const float whole = Rint(given.offset(i)); whole >= -128 && whole <= 127) continue;
+  for (int i = 0; i < given.offsets_size(); ++i) {
+    if (const float whole = Rint(given.offsets(i)); whole >= -128 && whole <= 127) continue;
     return Error(Reason::kInvalidField, absl::StrFormat("%s_offset[%d] is %g; it must be from -128 to 127",
-                                                        operand, i, given.offset(i)));
+                                                        operand, i, given.offsets(i)));
   }
   return absl::OkStatus();
 }
@@ -69,7 +69,7 @@ class ScaleReader {
  private:
   const v1::AttentionScale* Find(const std::string& operand) const {
     const auto found = header_.scales().find(operand);
-    return found == header_.scales().end() || found->second.scale().empty() ? nullptr : &found->second;
+    return found == header_.scales().end() || found->second.scales().empty() ? nullptr : &found->second;
   }
 
   std::vector<std::string> ComputedOperands() const {
@@ -86,9 +86,9 @@ class ScaleReader {
       if (!header_.measure_missing_scales() || !IsWorkingFloat(input.dtype)) missing_.insert(operand);
       return;
     }
-    input.axis = given->scale_size() == 1 ? Axis::kTensor : axis;
-    input.scales.assign(given->scale().begin(), given->scale().end());
-    for (const float offset : given->offset()) input.offsets.push_back(Rint(offset));
+    input.axis = given->scales_size() == 1 ? Axis::kTensor : axis;
+    input.scales.assign(given->scales().begin(), given->scales().end());
+    for (const float offset : given->offsets()) input.offsets.push_back(Rint(offset));
   }
 
   static absl::Status WrongCount(const AttentionInput& input, const std::string& allowed) {
@@ -135,10 +135,10 @@ class ScaleReader {
   absl::Status ReadComputed(const std::string& operand) {
     std::optional<TensorScale>& scale = plan_.computed[operand];
     if (const v1::AttentionScale* given = Find(operand)) {
-      scale = TensorScale{given->scale(0), given->offset().empty() ? 0 : Rint(given->offset(0))};
-      if (given->scale_size() == 1) return absl::OkStatus();
+      scale = TensorScale{given->scales(0), given->offsets().empty() ? 0 : Rint(given->offsets(0))};
+      if (given->scales_size() == 1) return absl::OkStatus();
       return Error(Reason::kShapeMismatch,
-                   absl::StrFormat("%s_scale has %d values; it must have 1", operand, given->scale_size()));
+                   absl::StrFormat("%s_scale has %d values; it must have 1", operand, given->scales_size()));
     }
     if (operand == "out" || header_.measure_missing_scales()) return absl::OkStatus();
     const auto type = static_cast<AttentionType>(header_.type());

@@ -19,8 +19,8 @@ constexpr int kMaxListedLayers = 10'000;
 v1::Operand OperandToProto(const Operand& operand) {
   v1::Operand proto;
   proto.mutable_scheme()->set_preset(operand.preset);
-  proto.mutable_scale()->Add(operand.scale.begin(), operand.scale.end());
-  proto.mutable_offset()->Add(operand.offset.begin(), operand.offset.end());
+  proto.mutable_scales()->Add(operand.scale.begin(), operand.scale.end());
+  proto.mutable_offsets()->Add(operand.offset.begin(), operand.offset.end());
   proto.set_needs_scale(operand.needs_scale);
   return proto;
 }

@@ -27,7 +27,7 @@ void DescribeTable(const TablePlan& plan, v1::TablePlan& proto) {
       ToProto("scale_shift", DType::kU8, std::array{plan.rows, plan.scale_shift_row_bytes});
 }
 
-void DescribeSettings(const ExportSettings& settings, v1::ExportSettings& proto) {
+void DescribeSettings(const ExportSettings& settings, v1::EmbeddingExportSettings& proto) {
   proto.set_table_type(TypeToProto(settings.table_type));
   proto.set_input_tile(settings.input_tile);
   proto.set_input_tile_embeddings(settings.input_tile_embeddings);

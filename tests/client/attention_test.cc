@@ -37,9 +37,9 @@ struct CallOfJob {
     }
     header.set_name("layer");
     header.set_type(v1::ATTENTION_TYPE_INT8);
-    (*header.mutable_scales())["query"].add_scale(*job.query.scales);
-    (*header.mutable_scales())["key"].add_scale(*job.keys.scales);
-    (*header.mutable_scales())["value"].add_scale(*job.values.scales);
+    (*header.mutable_scales())["query"].add_scales(*job.query.scales);
+    (*header.mutable_scales())["key"].add_scales(*job.keys.scales);
+    (*header.mutable_scales())["value"].add_scales(*job.values.scales);
     *header.mutable_query() = Spec("", DType::kF32, {job.rows, job.heads, job.query.channels});
     *header.mutable_key() = Spec("", DType::kI8, {keys, job.key_heads, job.keys.channels});
     *header.mutable_value() = Spec("", DType::kI8, {keys, job.key_heads, job.values.channels});

@@ -88,7 +88,7 @@ TEST_F(PlanRpcTest, GoldenExportSettings) {
     const auto reply = PlanEmbeddings(request);
     ASSERT_EQ(!reply, Refuses(test)) << test;
     if (!reply) continue;
-    const v1::ExportSettings& settings = reply->settings();
+    const v1::EmbeddingExportSettings& settings = reply->settings();
     const GoldenJson types = {nullptr, "FP32", "FP16", "INT8", "INT4", "INT2"};
     const GoldenJson actual = {{"input_tile", settings.input_tile()},
                                {"input_tile_emb", settings.input_tile_embeddings()},
@@ -162,18 +162,18 @@ TEST_F(PlanRpcTest, ResolvesLayersAndAttention) {
   const v1::RuleReport& rule = reply.policy().rules(1);
   EXPECT_EQ(rule.layer_count(), 3);
   EXPECT_EQ(rule.output_dtype(), v1::DATA_TYPE_BF16);
-  EXPECT_THAT(rule.activations().scale(), ElementsAre(0.5F));
+  EXPECT_THAT(rule.activations().scales(), ElementsAre(0.5F));
 
   ASSERT_EQ(reply.policy().attention_size(), 2);
   const v1::AttentionReport& others = reply.policy().attention(0);
   EXPECT_THAT(others.layers(), ElementsAre(0, 2));
   EXPECT_TRUE(others.operands().at("query").needs_scale());
-  EXPECT_THAT(others.operands().at("attention_prob").scale(), ElementsAre(1.0F / 448));
+  EXPECT_THAT(others.operands().at("attention_prob").scales(), ElementsAre(1.0F / 448));
   EXPECT_EQ(others.operands().count("out"), 0);
   const v1::AttentionReport& own = reply.policy().attention(1);
   EXPECT_THAT(own.layers(), ElementsAre(1));
   EXPECT_EQ(own.operands().at("kv").scheme().preset(), "int8-column-asym-static");
-  EXPECT_THAT(own.operands().at("kv").offset(), ElementsAre(3, 4));
+  EXPECT_THAT(own.operands().at("kv").offsets(), ElementsAre(3, 4));
 }
 
 TEST_F(PlanRpcTest, ALargePlanStreamsWithinDefaultLimits) {

@@ -39,8 +39,8 @@ class AttentionConfig:
         """The config of an entry in a policy's attention table, as resolve_layers reports it."""
         return AttentionConfig(
             layers_pb2.AttentionType.Name(report.type).removeprefix("ATTENTION_TYPE_").lower(),
-            {operand: list(entry.scale) for operand, entry in report.operands.items() if entry.scale},
-            {operand: list(entry.offset) for operand, entry in report.operands.items() if entry.offset},
+            {operand: list(entry.scales) for operand, entry in report.operands.items() if entry.scales},
+            {operand: list(entry.offsets) for operand, entry in report.operands.items() if entry.offsets},
             name,
         )
 
@@ -130,9 +130,9 @@ class _AttentionCall:
             measure_missing_scales=config.measure_missing,
         )
         for operand, values in config.scales.items():
-            self.header.scales[operand].scale.extend(to_floats(values))
+            self.header.scales[operand].scales.extend(to_floats(values))
         for operand, values in config.offsets.items():
-            self.header.scales[operand].offset.extend(to_floats(values))
+            self.header.scales[operand].offsets.extend(to_floats(values))
         self._home = Home.of(query)
         self._arrays: list[HostArray] = []
         query = to_host(query)

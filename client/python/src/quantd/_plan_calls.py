@@ -105,7 +105,9 @@ class PlanCalls:
             tensors=[spec_of(name, tensor) for name, tensor in pairs_of(tensors)],
             table_dtypes=table_dtypes,
             rows_after_pruning=rows_after_pruning,
-            environment=None if environment is None else embeddings_pb2.ExportEnvironment(variables=environment),
+            environment=None
+            if environment is None
+            else embeddings_pb2.EmbeddingExportEnvironment(variables=environment),
             state_dict_keys=state_dict_keys,
             model_acc_json=None if model_acc_json is None else json_bytes(model_acc_json),
         )

@@ -115,8 +115,8 @@ def quantize_model(
             modules[layer.name].weight,
             layer.scheme,
             name=layer.name,
-            scales=rule.weights.scale[:],
-            offsets=rule.weights.offset[:],
+            scales=rule.weights.scales[:],
+            offsets=rule.weights.offsets[:],
             search=selector.search,
             importance=weighing[layer.name],
         )
@@ -173,8 +173,8 @@ def _load(
         name=layer.calibrated_layer or layer.name,
         activation_scheme=layer.activation_scheme if quantizes_inputs else None,
         weight_only=not quantizes_inputs,
-        activation_scales=rule.activations.scale[:],
-        activation_offsets=rule.activations.offset[:],
+        activation_scales=rule.activations.scales[:],
+        activation_offsets=rule.activations.offsets[:],
         calibration=calibration if layer.needs_calibration else None,
     )
 

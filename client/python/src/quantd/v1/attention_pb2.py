@@ -15,7 +15,7 @@ from quantd.v1 import layers_pb2 as quantd_dot_v1_dot_layers__pb2
 from quantd.v1 import tensor_pb2 as quantd_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19quantd/v1/attention.proto\x12\tquantd.v1\x1a\x16quantd/v1/layers.proto\x1a\x16quantd/v1/tensor.proto\"/\n\x0e\x41ttentionScale\x12\r\n\x05scale\x18\x01 \x03(\x02\x12\x0e\n\x06offset\x18\x02 \x03(\x02\"=\n\x11\x41ttentionSequence\x12\x14\n\x0cquery_tokens\x18\x01 \x01(\x03\x12\x12\n\nkey_tokens\x18\x02 \x01(\x03\"\x99\x01\n\nLatentKeys\x12%\n\x06latent\x18\x01 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12)\n\nrotary_key\x18\x02 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12\x12\n\nweights_id\x18\x03 \x01(\t\x12%\n\x05phase\x18\x04 \x01(\x0e\x32\x16.quantd.v1.LatentPhase\"\xc0\x04\n\x0f\x41ttentionHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.quantd.v1.AttentionType\x12\x36\n\x06scales\x18\x03 \x03(\x0b\x32&.quantd.v1.AttentionHeader.ScalesEntry\x12$\n\x05query\x18\x04 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12\"\n\x03key\x18\x05 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12$\n\x05value\x18\x06 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12%\n\x06latent\x18\x07 \x01(\x0b\x32\x15.quantd.v1.LatentKeys\x12/\n\tsequences\x18\x08 \x03(\x0b\x32\x1c.quantd.v1.AttentionSequence\x12\x0e\n\x06\x63\x61usal\x18\t \x01(\x08\x12\x1a\n\rsoftmax_scale\x18\n \x01(\x02H\x00\x88\x01\x01\x12$\n\x05top_k\x18\x0b \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12)\n\x0coutput_dtype\x18\x0c \x01(\x0e\x32\x13.quantd.v1.DataType\x12\x1e\n\x16measure_missing_scales\x18\r \x01(\x08\x1aH\n\x0bScalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.quantd.v1.AttentionScale:\x02\x38\x01\x42\x10\n\x0e_softmax_scale\"C\n\x0eOperandSummary\x12\x0b\n\x03low\x18\x01 \x01(\x02\x12\x0c\n\x04high\x18\x02 \x01(\x02\x12\x16\n\x0emeasured_scale\x18\x03 \x01(\x02\"\xf2\x01\n\x10\x41ttentionSummary\x12$\n\x08warnings\x18\x01 \x03(\x0b\x32\x12.quantd.v1.Finding\x12\x14\n\x0c\x66lushed_rows\x18\x02 \x01(\x03\x12\x19\n\x11rows_without_keys\x18\x03 \x01(\x03\x12;\n\x08operands\x18\x04 \x03(\x0b\x32).quantd.v1.AttentionSummary.OperandsEntry\x1aJ\n\rOperandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.quantd.v1.OperandSummary:\x02\x38\x01\"L\n\x10\x41ttentionRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.quantd.v1.AttentionHeader\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"s\n\x11\x41ttentionResponse\x12!\n\x06output\x18\x01 \x01(\x0b\x32\x11.quantd.v1.Tensor\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\x12,\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.quantd.v1.AttentionSummary\"\x84\x01\n\x16\x41ttentionStreamRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1a.quantd.v1.AttentionHeaderH\x00\x12\x0e\n\x04\x64\x61ta\x18\x02 \x01(\x0cH\x00\x12#\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x14.quantd.v1.TensorEndH\x00\x42\x07\n\x05\x66rame\"\xd3\x01\n\x17\x41ttentionStreamResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x17.quantd.v1.ResultHeaderH\x00\x12\'\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x16.quantd.v1.ResultChunkH\x00\x12+\n\x07trailer\x18\x03 \x01(\x0b\x32\x18.quantd.v1.ResultTrailerH\x00\x12.\n\x07summary\x18\x04 \x01(\x0b\x32\x1b.quantd.v1.AttentionSummaryH\x00\x42\x07\n\x05\x66rame*^\n\x0bLatentPhase\x12\x1c\n\x18LATENT_PHASE_UNSPECIFIED\x10\x00\x12\x18\n\x14LATENT_PHASE_PREFILL\x10\x01\x12\x17\n\x13LATENT_PHASE_DECODE\x10\x02\x42!\n\tquantd.v1P\x01Z\x12quantd/v1;quantdv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19quantd/v1/attention.proto\x12\tquantd.v1\x1a\x16quantd/v1/layers.proto\x1a\x16quantd/v1/tensor.proto\"1\n\x0e\x41ttentionScale\x12\x0e\n\x06scales\x18\x01 \x03(\x02\x12\x0f\n\x07offsets\x18\x02 \x03(\x02\"=\n\x11\x41ttentionSequence\x12\x14\n\x0cquery_tokens\x18\x01 \x01(\x03\x12\x12\n\nkey_tokens\x18\x02 \x01(\x03\"\x99\x01\n\nLatentKeys\x12%\n\x06latent\x18\x01 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12)\n\nrotary_key\x18\x02 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12\x12\n\nweights_id\x18\x03 \x01(\t\x12%\n\x05phase\x18\x04 \x01(\x0e\x32\x16.quantd.v1.LatentPhase\"\xc0\x04\n\x0f\x41ttentionHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.quantd.v1.AttentionType\x12\x36\n\x06scales\x18\x03 \x03(\x0b\x32&.quantd.v1.AttentionHeader.ScalesEntry\x12$\n\x05query\x18\x04 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12\"\n\x03key\x18\x05 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12$\n\x05value\x18\x06 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12%\n\x06latent\x18\x07 \x01(\x0b\x32\x15.quantd.v1.LatentKeys\x12/\n\tsequences\x18\x08 \x03(\x0b\x32\x1c.quantd.v1.AttentionSequence\x12\x0e\n\x06\x63\x61usal\x18\t \x01(\x08\x12\x1a\n\rsoftmax_scale\x18\n \x01(\x02H\x00\x88\x01\x01\x12$\n\x05top_k\x18\x0b \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12)\n\x0coutput_dtype\x18\x0c \x01(\x0e\x32\x13.quantd.v1.DataType\x12\x1e\n\x16measure_missing_scales\x18\r \x01(\x08\x1aH\n\x0bScalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.quantd.v1.AttentionScale:\x02\x38\x01\x42\x10\n\x0e_softmax_scale\"C\n\x0eOperandSummary\x12\x0b\n\x03low\x18\x01 \x01(\x02\x12\x0c\n\x04high\x18\x02 \x01(\x02\x12\x16\n\x0emeasured_scale\x18\x03 \x01(\x02\"\xf2\x01\n\x10\x41ttentionSummary\x12$\n\x08warnings\x18\x01 \x03(\x0b\x32\x12.quantd.v1.Finding\x12\x14\n\x0c\x66lushed_rows\x18\x02 \x01(\x03\x12\x19\n\x11rows_without_keys\x18\x03 \x01(\x03\x12;\n\x08operands\x18\x04 \x03(\x0b\x32).quantd.v1.AttentionSummary.OperandsEntry\x1aJ\n\rOperandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.quantd.v1.OperandSummary:\x02\x38\x01\"L\n\x10\x41ttentionRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.quantd.v1.AttentionHeader\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"s\n\x11\x41ttentionResponse\x12!\n\x06output\x18\x01 \x01(\x0b\x32\x11.quantd.v1.Tensor\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\x12,\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.quantd.v1.AttentionSummary\"\x84\x01\n\x16\x41ttentionStreamRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1a.quantd.v1.AttentionHeaderH\x00\x12\x0e\n\x04\x64\x61ta\x18\x02 \x01(\x0cH\x00\x12#\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x14.quantd.v1.TensorEndH\x00\x42\x07\n\x05\x66rame\"\xd3\x01\n\x17\x41ttentionStreamResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x17.quantd.v1.ResultHeaderH\x00\x12\'\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x16.quantd.v1.ResultChunkH\x00\x12+\n\x07trailer\x18\x03 \x01(\x0b\x32\x18.quantd.v1.ResultTrailerH\x00\x12.\n\x07summary\x18\x04 \x01(\x0b\x32\x1b.quantd.v1.AttentionSummaryH\x00\x42\x07\n\x05\x66rame*^\n\x0bLatentPhase\x12\x1c\n\x18LATENT_PHASE_UNSPECIFIED\x10\x00\x12\x18\n\x14LATENT_PHASE_PREFILL\x10\x01\x12\x17\n\x13LATENT_PHASE_DECODE\x10\x02\x42!\n\tquantd.v1P\x01Z\x12quantd/v1;quantdv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'quantd.v1.attention_pb2', globals())
@@ -27,30 +27,30 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _ATTENTIONHEADER_SCALESENTRY._serialized_options = b'8\001'
   _ATTENTIONSUMMARY_OPERANDSENTRY._options = None
   _ATTENTIONSUMMARY_OPERANDSENTRY._serialized_options = b'8\001'
-  _LATENTPHASE._serialized_start=1793
-  _LATENTPHASE._serialized_end=1887
+  _LATENTPHASE._serialized_start=1795
+  _LATENTPHASE._serialized_end=1889
   _ATTENTIONSCALE._serialized_start=88
-  _ATTENTIONSCALE._serialized_end=135
-  _ATTENTIONSEQUENCE._serialized_start=137
-  _ATTENTIONSEQUENCE._serialized_end=198
-  _LATENTKEYS._serialized_start=201
-  _LATENTKEYS._serialized_end=354
-  _ATTENTIONHEADER._serialized_start=357
-  _ATTENTIONHEADER._serialized_end=933
-  _ATTENTIONHEADER_SCALESENTRY._serialized_start=843
-  _ATTENTIONHEADER_SCALESENTRY._serialized_end=915
-  _OPERANDSUMMARY._serialized_start=935
-  _OPERANDSUMMARY._serialized_end=1002
-  _ATTENTIONSUMMARY._serialized_start=1005
-  _ATTENTIONSUMMARY._serialized_end=1247
-  _ATTENTIONSUMMARY_OPERANDSENTRY._serialized_start=1173
-  _ATTENTIONSUMMARY_OPERANDSENTRY._serialized_end=1247
-  _ATTENTIONREQUEST._serialized_start=1249
-  _ATTENTIONREQUEST._serialized_end=1325
-  _ATTENTIONRESPONSE._serialized_start=1327
-  _ATTENTIONRESPONSE._serialized_end=1442
-  _ATTENTIONSTREAMREQUEST._serialized_start=1445
-  _ATTENTIONSTREAMREQUEST._serialized_end=1577
-  _ATTENTIONSTREAMRESPONSE._serialized_start=1580
-  _ATTENTIONSTREAMRESPONSE._serialized_end=1791
+  _ATTENTIONSCALE._serialized_end=137
+  _ATTENTIONSEQUENCE._serialized_start=139
+  _ATTENTIONSEQUENCE._serialized_end=200
+  _LATENTKEYS._serialized_start=203
+  _LATENTKEYS._serialized_end=356
+  _ATTENTIONHEADER._serialized_start=359
+  _ATTENTIONHEADER._serialized_end=935
+  _ATTENTIONHEADER_SCALESENTRY._serialized_start=845
+  _ATTENTIONHEADER_SCALESENTRY._serialized_end=917
+  _OPERANDSUMMARY._serialized_start=937
+  _OPERANDSUMMARY._serialized_end=1004
+  _ATTENTIONSUMMARY._serialized_start=1007
+  _ATTENTIONSUMMARY._serialized_end=1249
+  _ATTENTIONSUMMARY_OPERANDSENTRY._serialized_start=1175
+  _ATTENTIONSUMMARY_OPERANDSENTRY._serialized_end=1249
+  _ATTENTIONREQUEST._serialized_start=1251
+  _ATTENTIONREQUEST._serialized_end=1327
+  _ATTENTIONRESPONSE._serialized_start=1329
+  _ATTENTIONRESPONSE._serialized_end=1444
+  _ATTENTIONSTREAMREQUEST._serialized_start=1447
+  _ATTENTIONSTREAMREQUEST._serialized_end=1579
+  _ATTENTIONSTREAMRESPONSE._serialized_start=1582
+  _ATTENTIONSTREAMRESPONSE._serialized_end=1793
 # @@protoc_insertion_point(module_scope)

@@ -67,12 +67,12 @@ class AttentionResponse(_message.Message):
     def __init__(self, output: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., crc32: _Optional[int] = ..., summary: _Optional[_Union[AttentionSummary, _Mapping]] = ...) -> None: ...
 
 class AttentionScale(_message.Message):
-    __slots__ = ["offset", "scale"]
-    OFFSET_FIELD_NUMBER: _ClassVar[int]
-    SCALE_FIELD_NUMBER: _ClassVar[int]
-    offset: _containers.RepeatedScalarFieldContainer[float]
-    scale: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, scale: _Optional[_Iterable[float]] = ..., offset: _Optional[_Iterable[float]] = ...) -> None: ...
+    __slots__ = ["offsets", "scales"]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    SCALES_FIELD_NUMBER: _ClassVar[int]
+    offsets: _containers.RepeatedScalarFieldContainer[float]
+    scales: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, scales: _Optional[_Iterable[float]] = ..., offsets: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class AttentionSequence(_message.Message):
     __slots__ = ["key_tokens", "query_tokens"]

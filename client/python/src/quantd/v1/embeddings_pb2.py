@@ -16,7 +16,7 @@ from quantd.v1 import scheme_pb2 as quantd_dot_v1_dot_scheme__pb2
 from quantd.v1 import tensor_pb2 as quantd_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aquantd/v1/embeddings.proto\x12\tquantd.v1\x1a\x16quantd/v1/layers.proto\x1a\x16quantd/v1/scheme.proto\x1a\x16quantd/v1/tensor.proto\"\x85\x01\n\x11\x45xportEnvironment\x12>\n\tvariables\x18\x01 \x03(\x0b\x32+.quantd.v1.ExportEnvironment.VariablesEntry\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc5\x03\n\x15PlanEmbeddingsRequest\x12&\n\x07tensors\x18\x01 \x03(\x0b\x32\x15.quantd.v1.TensorSpec\x12G\n\x0ctable_dtypes\x18\x02 \x03(\x0b\x32\x31.quantd.v1.PlanEmbeddingsRequest.TableDtypesEntry\x12R\n\x12rows_after_pruning\x18\x03 \x03(\x0b\x32\x36.quantd.v1.PlanEmbeddingsRequest.RowsAfterPruningEntry\x12\x31\n\x0b\x65nvironment\x18\x04 \x01(\x0b\x32\x1c.quantd.v1.ExportEnvironment\x12\x17\n\x0fstate_dict_keys\x18\x05 \x03(\t\x12\x1b\n\x0emodel_acc_json\x18\x06 \x01(\x0cH\x00\x88\x01\x01\x1a\x32\n\x10TableDtypesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x37\n\x15RowsAfterPruningEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\x11\n\x0f_model_acc_json\"\xc2\x01\n\tTablePlan\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\"\n\x04type\x18\x03 \x01(\x0e\x32\x14.quantd.v1.TableType\x12!\n\x06scheme\x18\x04 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12%\n\x06weight\x18\x05 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12*\n\x0bscale_shift\x18\x06 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\"\xdb\x01\n\x0e\x45xportSettings\x12(\n\ntable_type\x18\x01 \x01(\x0e\x32\x14.quantd.v1.TableType\x12\x12\n\ninput_tile\x18\x02 \x01(\x08\x12\x1d\n\x15input_tile_embeddings\x18\x03 \x01(\x08\x12\x10\n\x08tensorrt\x18\x04 \x01(\x08\x12\x15\n\rahead_of_time\x18\x05 \x01(\x08\x12\x13\n\x0b\x63uda_export\x18\x06 \x01(\x08\x12\x16\n\x0e\x64\x65\x62ug_tensorrt\x18\x07 \x01(\x08\x12\x16\n\x0emodel_acc_json\x18\x08 \x01(\t\"\xde\x01\n\x16PlanEmbeddingsResponse\x12$\n\x06tables\x18\x01 \x03(\x0b\x32\x14.quantd.v1.TablePlan\x12+\n\x08settings\x18\x02 \x01(\x0b\x32\x19.quantd.v1.ExportSettings\x12\x15\n\rmapping_lines\x18\x03 \x03(\t\x12\x1e\n\x11model_is_tensorrt\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12$\n\x08\x66indings\x18\x05 \x03(\x0b\x32\x12.quantd.v1.FindingB\x14\n\x12_model_is_tensorrt\"N\n\x1bPlanEmbeddingsStreamRequest\x12/\n\x05piece\x18\x01 \x01(\x0b\x32 .quantd.v1.PlanEmbeddingsRequest\"P\n\x1cPlanEmbeddingsStreamResponse\x12\x30\n\x05piece\x18\x01 \x01(\x0b\x32!.quantd.v1.PlanEmbeddingsResponse*\x90\x01\n\tTableType\x12\x1a\n\x16TABLE_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0fTABLE_TYPE_FP32\x10\x01\x12\x13\n\x0fTABLE_TYPE_FP16\x10\x02\x12\x13\n\x0fTABLE_TYPE_INT8\x10\x03\x12\x13\n\x0fTABLE_TYPE_INT4\x10\x04\x12\x13\n\x0fTABLE_TYPE_INT2\x10\x05\x42!\n\tquantd.v1P\x01Z\x12quantd/v1;quantdv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aquantd/v1/embeddings.proto\x12\tquantd.v1\x1a\x16quantd/v1/layers.proto\x1a\x16quantd/v1/scheme.proto\x1a\x16quantd/v1/tensor.proto\"\x97\x01\n\x1a\x45mbeddingExportEnvironment\x12G\n\tvariables\x18\x01 \x03(\x0b\x32\x34.quantd.v1.EmbeddingExportEnvironment.VariablesEntry\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xce\x03\n\x15PlanEmbeddingsRequest\x12&\n\x07tensors\x18\x01 \x03(\x0b\x32\x15.quantd.v1.TensorSpec\x12G\n\x0ctable_dtypes\x18\x02 \x03(\x0b\x32\x31.quantd.v1.PlanEmbeddingsRequest.TableDtypesEntry\x12R\n\x12rows_after_pruning\x18\x03 \x03(\x0b\x32\x36.quantd.v1.PlanEmbeddingsRequest.RowsAfterPruningEntry\x12:\n\x0b\x65nvironment\x18\x04 \x01(\x0b\x32%.quantd.v1.EmbeddingExportEnvironment\x12\x17\n\x0fstate_dict_keys\x18\x05 \x03(\t\x12\x1b\n\x0emodel_acc_json\x18\x06 \x01(\x0cH\x00\x88\x01\x01\x1a\x32\n\x10TableDtypesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x37\n\x15RowsAfterPruningEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\x11\n\x0f_model_acc_json\"\xc2\x01\n\tTablePlan\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\"\n\x04type\x18\x03 \x01(\x0e\x32\x14.quantd.v1.TableType\x12!\n\x06scheme\x18\x04 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12%\n\x06weight\x18\x05 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\x12*\n\x0bscale_shift\x18\x06 \x01(\x0b\x32\x15.quantd.v1.TensorSpec\"\xe4\x01\n\x17\x45mbeddingExportSettings\x12(\n\ntable_type\x18\x01 \x01(\x0e\x32\x14.quantd.v1.TableType\x12\x12\n\ninput_tile\x18\x02 \x01(\x08\x12\x1d\n\x15input_tile_embeddings\x18\x03 \x01(\x08\x12\x10\n\x08tensorrt\x18\x04 \x01(\x08\x12\x15\n\rahead_of_time\x18\x05 \x01(\x08\x12\x13\n\x0b\x63uda_export\x18\x06 \x01(\x08\x12\x16\n\x0e\x64\x65\x62ug_tensorrt\x18\x07 \x01(\x08\x12\x16\n\x0emodel_acc_json\x18\x08 \x01(\t\"\xe7\x01\n\x16PlanEmbeddingsResponse\x12$\n\x06tables\x18\x01 \x03(\x0b\x32\x14.quantd.v1.TablePlan\x12\x34\n\x08settings\x18\x02 \x01(\x0b\x32\".quantd.v1.EmbeddingExportSettings\x12\x15\n\rmapping_lines\x18\x03 \x03(\t\x12\x1e\n\x11model_is_tensorrt\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12$\n\x08\x66indings\x18\x05 \x03(\x0b\x32\x12.quantd.v1.FindingB\x14\n\x12_model_is_tensorrt\"N\n\x1bPlanEmbeddingsStreamRequest\x12/\n\x05piece\x18\x01 \x01(\x0b\x32 .quantd.v1.PlanEmbeddingsRequest\"P\n\x1cPlanEmbeddingsStreamResponse\x12\x30\n\x05piece\x18\x01 \x01(\x0b\x32!.quantd.v1.PlanEmbeddingsResponse*\x90\x01\n\tTableType\x12\x1a\n\x16TABLE_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0fTABLE_TYPE_FP32\x10\x01\x12\x13\n\x0fTABLE_TYPE_FP16\x10\x02\x12\x13\n\x0fTABLE_TYPE_INT8\x10\x03\x12\x13\n\x0fTABLE_TYPE_INT4\x10\x04\x12\x13\n\x0fTABLE_TYPE_INT2\x10\x05\x42!\n\tquantd.v1P\x01Z\x12quantd/v1;quantdv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'quantd.v1.embeddings_pb2', globals())
@@ -24,32 +24,32 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   DESCRIPTOR._serialized_options = b'\n\tquantd.v1P\001Z\022quantd/v1;quantdv1'
-  _EXPORTENVIRONMENT_VARIABLESENTRY._options = None
-  _EXPORTENVIRONMENT_VARIABLESENTRY._serialized_options = b'8\001'
+  _EMBEDDINGEXPORTENVIRONMENT_VARIABLESENTRY._options = None
+  _EMBEDDINGEXPORTENVIRONMENT_VARIABLESENTRY._serialized_options = b'8\001'
   _PLANEMBEDDINGSREQUEST_TABLEDTYPESENTRY._options = None
   _PLANEMBEDDINGSREQUEST_TABLEDTYPESENTRY._serialized_options = b'8\001'
   _PLANEMBEDDINGSREQUEST_ROWSAFTERPRUNINGENTRY._options = None
   _PLANEMBEDDINGSREQUEST_ROWSAFTERPRUNINGENTRY._serialized_options = b'8\001'
-  _TABLETYPE._serialized_start=1512
-  _TABLETYPE._serialized_end=1656
-  _EXPORTENVIRONMENT._serialized_start=114
-  _EXPORTENVIRONMENT._serialized_end=247
-  _EXPORTENVIRONMENT_VARIABLESENTRY._serialized_start=199
-  _EXPORTENVIRONMENT_VARIABLESENTRY._serialized_end=247
-  _PLANEMBEDDINGSREQUEST._serialized_start=250
-  _PLANEMBEDDINGSREQUEST._serialized_end=703
-  _PLANEMBEDDINGSREQUEST_TABLEDTYPESENTRY._serialized_start=577
-  _PLANEMBEDDINGSREQUEST_TABLEDTYPESENTRY._serialized_end=627
-  _PLANEMBEDDINGSREQUEST_ROWSAFTERPRUNINGENTRY._serialized_start=629
-  _PLANEMBEDDINGSREQUEST_ROWSAFTERPRUNINGENTRY._serialized_end=684
-  _TABLEPLAN._serialized_start=706
-  _TABLEPLAN._serialized_end=900
-  _EXPORTSETTINGS._serialized_start=903
-  _EXPORTSETTINGS._serialized_end=1122
-  _PLANEMBEDDINGSRESPONSE._serialized_start=1125
-  _PLANEMBEDDINGSRESPONSE._serialized_end=1347
-  _PLANEMBEDDINGSSTREAMREQUEST._serialized_start=1349
-  _PLANEMBEDDINGSSTREAMREQUEST._serialized_end=1427
-  _PLANEMBEDDINGSSTREAMRESPONSE._serialized_start=1429
-  _PLANEMBEDDINGSSTREAMRESPONSE._serialized_end=1509
+  _TABLETYPE._serialized_start=1557
+  _TABLETYPE._serialized_end=1701
+  _EMBEDDINGEXPORTENVIRONMENT._serialized_start=114
+  _EMBEDDINGEXPORTENVIRONMENT._serialized_end=265
+  _EMBEDDINGEXPORTENVIRONMENT_VARIABLESENTRY._serialized_start=217
+  _EMBEDDINGEXPORTENVIRONMENT_VARIABLESENTRY._serialized_end=265
+  _PLANEMBEDDINGSREQUEST._serialized_start=268
+  _PLANEMBEDDINGSREQUEST._serialized_end=730
+  _PLANEMBEDDINGSREQUEST_TABLEDTYPESENTRY._serialized_start=604
+  _PLANEMBEDDINGSREQUEST_TABLEDTYPESENTRY._serialized_end=654
+  _PLANEMBEDDINGSREQUEST_ROWSAFTERPRUNINGENTRY._serialized_start=656
+  _PLANEMBEDDINGSREQUEST_ROWSAFTERPRUNINGENTRY._serialized_end=711
+  _TABLEPLAN._serialized_start=733
+  _TABLEPLAN._serialized_end=927
+  _EMBEDDINGEXPORTSETTINGS._serialized_start=930
+  _EMBEDDINGEXPORTSETTINGS._serialized_end=1158
+  _PLANEMBEDDINGSRESPONSE._serialized_start=1161
+  _PLANEMBEDDINGSRESPONSE._serialized_end=1392
+  _PLANEMBEDDINGSSTREAMREQUEST._serialized_start=1394
+  _PLANEMBEDDINGSSTREAMREQUEST._serialized_end=1472
+  _PLANEMBEDDINGSSTREAMRESPONSE._serialized_start=1474
+  _PLANEMBEDDINGSSTREAMRESPONSE._serialized_end=1554
 # @@protoc_insertion_point(module_scope)

@@ -15,7 +15,7 @@ TABLE_TYPE_INT4: TableType
 TABLE_TYPE_INT8: TableType
 TABLE_TYPE_UNSPECIFIED: TableType
 
-class ExportEnvironment(_message.Message):
+class EmbeddingExportEnvironment(_message.Message):
     __slots__ = ["variables"]
     class VariablesEntry(_message.Message):
         __slots__ = ["key", "value"]
@@ -28,7 +28,7 @@ class ExportEnvironment(_message.Message):
     variables: _containers.ScalarMap[str, str]
     def __init__(self, variables: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
-class ExportSettings(_message.Message):
+class EmbeddingExportSettings(_message.Message):
     __slots__ = ["ahead_of_time", "cuda_export", "debug_tensorrt", "input_tile", "input_tile_embeddings", "model_acc_json", "table_type", "tensorrt"]
     AHEAD_OF_TIME_FIELD_NUMBER: _ClassVar[int]
     CUDA_EXPORT_FIELD_NUMBER: _ClassVar[int]
@@ -70,13 +70,13 @@ class PlanEmbeddingsRequest(_message.Message):
     STATE_DICT_KEYS_FIELD_NUMBER: _ClassVar[int]
     TABLE_DTYPES_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
-    environment: ExportEnvironment
+    environment: EmbeddingExportEnvironment
     model_acc_json: bytes
     rows_after_pruning: _containers.ScalarMap[str, int]
     state_dict_keys: _containers.RepeatedScalarFieldContainer[str]
     table_dtypes: _containers.ScalarMap[str, str]
     tensors: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.TensorSpec]
-    def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorSpec, _Mapping]]] = ..., table_dtypes: _Optional[_Mapping[str, str]] = ..., rows_after_pruning: _Optional[_Mapping[str, int]] = ..., environment: _Optional[_Union[ExportEnvironment, _Mapping]] = ..., state_dict_keys: _Optional[_Iterable[str]] = ..., model_acc_json: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.TensorSpec, _Mapping]]] = ..., table_dtypes: _Optional[_Mapping[str, str]] = ..., rows_after_pruning: _Optional[_Mapping[str, int]] = ..., environment: _Optional[_Union[EmbeddingExportEnvironment, _Mapping]] = ..., state_dict_keys: _Optional[_Iterable[str]] = ..., model_acc_json: _Optional[bytes] = ...) -> None: ...
 
 class PlanEmbeddingsResponse(_message.Message):
     __slots__ = ["findings", "mapping_lines", "model_is_tensorrt", "settings", "tables"]
@@ -88,9 +88,9 @@ class PlanEmbeddingsResponse(_message.Message):
     findings: _containers.RepeatedCompositeFieldContainer[_layers_pb2.Finding]
     mapping_lines: _containers.RepeatedScalarFieldContainer[str]
     model_is_tensorrt: bool
-    settings: ExportSettings
+    settings: EmbeddingExportSettings
     tables: _containers.RepeatedCompositeFieldContainer[TablePlan]
-    def __init__(self, tables: _Optional[_Iterable[_Union[TablePlan, _Mapping]]] = ..., settings: _Optional[_Union[ExportSettings, _Mapping]] = ..., mapping_lines: _Optional[_Iterable[str]] = ..., model_is_tensorrt: bool = ..., findings: _Optional[_Iterable[_Union[_layers_pb2.Finding, _Mapping]]] = ...) -> None: ...
+    def __init__(self, tables: _Optional[_Iterable[_Union[TablePlan, _Mapping]]] = ..., settings: _Optional[_Union[EmbeddingExportSettings, _Mapping]] = ..., mapping_lines: _Optional[_Iterable[str]] = ..., model_is_tensorrt: bool = ..., findings: _Optional[_Iterable[_Union[_layers_pb2.Finding, _Mapping]]] = ...) -> None: ...
 
 class PlanEmbeddingsStreamRequest(_message.Message):
     __slots__ = ["piece"]

@@ -16,7 +16,7 @@ from quantd.v1 import scheme_pb2 as quantd_dot_v1_dot_scheme__pb2
 from quantd.v1 import tensor_pb2 as quantd_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16quantd/v1/layers.proto\x12\tquantd.v1\x1a\x1bquantd/v1/calibration.proto\x1a\x16quantd/v1/scheme.proto\x1a\x16quantd/v1/tensor.proto\"P\n\rTorchaoConfig\x12\x0e\n\x06\x63onfig\x18\x01 \x01(\t\x12\x0f\n\x07lenient\x18\x02 \x01(\x08\x12\x13\n\x06\x66ilter\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_filter\"\x1d\n\nFusedGroup\x12\x0f\n\x07members\x18\x01 \x03(\t\"\xa5\x02\n\x08Selector\x12#\n\x06scheme\x18\x01 \x01(\x0b\x32\x11.quantd.v1.SchemeH\x00\x12+\n\x07torchao\x18\x02 \x01(\x0b\x32\x18.quantd.v1.TorchaoConfigH\x00\x12\x10\n\x06policy\x18\x03 \x01(\x0cH\x00\x12\x0f\n\x07\x65xclude\x18\x04 \x03(\t\x12\x1b\n\x13\x65xclude_from_config\x18\x05 \x01(\x08\x12+\n\x0c\x66used_groups\x18\x06 \x03(\x0b\x32\x15.quantd.v1.FusedGroup\x12&\n\x06search\x18\x08 \x01(\x0e\x32\x16.quantd.v1.ScaleSearch\x12*\n\x08kv_cache\x18\x07 \x01(\x0e\x32\x18.quantd.v1.AttentionTypeB\x06\n\x04kind\"9\n\rReviewOptions\x12\x17\n\x0ftensor_parallel\x18\x01 \x01(\x05\x12\x0f\n\x07\x65xplain\x18\x02 \x01(\t\"p\n\x07\x46inding\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05layer\x18\x03 \x01(\t\x12\x0e\n\x06remedy\x18\x04 \x01(\t\x12\x13\n\x0blayer_count\x18\x05 \x01(\x03\x12\x10\n\x08\x62locking\x18\x06 \x01(\x08\"`\n\x07Operand\x12!\n\x06scheme\x18\x01 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12\r\n\x05scale\x18\x02 \x03(\x02\x12\x0e\n\x06offset\x18\x03 \x03(\x02\x12\x13\n\x0bneeds_scale\x18\x04 \x01(\x08\"\xc9\x01\n\nRuleReport\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\texclusion\x18\x02 \x01(\x08\x12\x13\n\x0blayer_count\x18\x03 \x01(\x03\x12\r\n\x05label\x18\x04 \x01(\t\x12#\n\x07weights\x18\x05 \x01(\x0b\x32\x12.quantd.v1.Operand\x12\'\n\x0b\x61\x63tivations\x18\x06 \x01(\x0b\x32\x12.quantd.v1.Operand\x12)\n\x0coutput_dtype\x18\x07 \x01(\x0e\x32\x13.quantd.v1.DataType\"\xdf\x01\n\x0f\x41ttentionReport\x12\x13\n\x0blayer_index\x18\x01 \x01(\x03\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.quantd.v1.AttentionType\x12:\n\x08operands\x18\x03 \x03(\x0b\x32(.quantd.v1.AttentionReport.OperandsEntry\x12\x0e\n\x06layers\x18\x04 \x03(\x03\x1a\x43\n\rOperandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.quantd.v1.Operand:\x02\x38\x01\"e\n\tRuleTrial\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\texclusion\x18\x02 \x01(\x08\x12#\n\x07verdict\x18\x03 \x01(\x0e\x32\x12.quantd.v1.Verdict\x12\x13\n\x0b\x65xplanation\x18\x04 \x01(\t\"\xbb\x01\n\x0cPolicyReport\x12$\n\x05rules\x18\x01 \x03(\x0b\x32\x15.quantd.v1.RuleReport\x12-\n\tattention\x18\x02 \x03(\x0b\x32\x1a.quantd.v1.AttentionReport\x12\x1c\n\x0f\x65xplained_index\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12$\n\x06trials\x18\x04 \x03(\x0b\x32\x14.quantd.v1.RuleTrialB\x12\n\x10_explained_index\"J\n\x06Module\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.quantd.v1.ModuleKind\x12\r\n\x05shape\x18\x03 \x03(\x03\"\xd1\x01\n\x14ResolveLayersRequest\x12\"\n\x07modules\x18\x01 \x03(\x0b\x32\x11.quantd.v1.Module\x12%\n\x08selector\x18\x02 \x01(\x0b\x32\x13.quantd.v1.Selector\x12\x14\n\x0cmodel_config\x18\x03 \x01(\x0c\x12(\n\x06review\x18\x04 \x01(\x0b\x32\x18.quantd.v1.ReviewOptions\x12.\n\x0b\x63\x61libration\x18\x05 \x01(\x0b\x32\x19.quantd.v1.CalibrationUse\"\xeb\x01\n\rResolvedLayer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x07outcome\x18\x02 \x01(\x0e\x32\x12.quantd.v1.Outcome\x12\x0c\n\x04rule\x18\x03 \x01(\t\x12!\n\x06scheme\x18\x04 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12,\n\x11\x61\x63tivation_scheme\x18\x05 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12\x13\n\x0b\x65xplanation\x18\x06 \x01(\t\x12\x18\n\x10\x63\x61librated_layer\x18\x07 \x01(\t\x12\x19\n\x11needs_calibration\x18\x08 \x01(\x08\"\x90\x01\n\x15ResolveLayersResponse\x12(\n\x06layers\x18\x01 \x03(\x0b\x32\x18.quantd.v1.ResolvedLayer\x12$\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x12.quantd.v1.Finding\x12\'\n\x06policy\x18\x03 \x01(\x0b\x32\x17.quantd.v1.PolicyReport\"L\n\x1aResolveLayersStreamRequest\x12.\n\x05piece\x18\x01 \x01(\x0b\x32\x1f.quantd.v1.ResolveLayersRequest\"N\n\x1bResolveLayersStreamResponse\x12/\n\x05piece\x18\x01 \x01(\x0b\x32 .quantd.v1.ResolveLayersResponse*\xf9\x01\n\nModuleKind\x12\x1b\n\x17MODULE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12MODULE_KIND_LINEAR\x10\x01\x12\x19\n\x15MODULE_KIND_EMBEDDING\x10\x02\x12\x14\n\x10MODULE_KIND_NORM\x10\x03\x12\x14\n\x10MODULE_KIND_CONV\x10\x04\x12!\n\x1dMODULE_KIND_CONV1D_TRANSPOSED\x10\x05\x12\x16\n\x12MODULE_KIND_ROUTER\x10\x06\x12\x1d\n\x19MODULE_KIND_FUSED_EXPERTS\x10\x07\x12\x15\n\x11MODULE_KIND_OTHER\x10\x08*\xcd\x01\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n\x11OUTCOME_QUANTIZED\x10\x01\x12\x14\n\x10OUTCOME_EXCLUDED\x10\x02\x12\x16\n\x12OUTCOME_NOT_LINEAR\x10\x03\x12\x13\n\x0fOUTCOME_NO_RULE\x10\x04\x12\x1a\n\x16OUTCOME_OUTSIDE_BLOCKS\x10\x05\x12\x19\n\x15OUTCOME_SHAPE_SKIPPED\x10\x06\x12\x18\n\x14OUTCOME_KEPT_BY_RULE\x10\x07*[\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x0f\n\x0bVERDICT_WON\x10\x01\x12\x14\n\x10VERDICT_NO_MATCH\x10\x02\x12\x10\n\x0cVERDICT_LOST\x10\x03*`\n\rAttentionType\x12\x1e\n\x1a\x41TTENTION_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41TTENTION_TYPE_INT8\x10\x01\x12\x16\n\x12\x41TTENTION_TYPE_FP8\x10\x02\x42!\n\tquantd.v1P\x01Z\x12quantd/v1;quantdv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16quantd/v1/layers.proto\x12\tquantd.v1\x1a\x1bquantd/v1/calibration.proto\x1a\x16quantd/v1/scheme.proto\x1a\x16quantd/v1/tensor.proto\"P\n\rTorchaoConfig\x12\x0e\n\x06\x63onfig\x18\x01 \x01(\t\x12\x0f\n\x07lenient\x18\x02 \x01(\x08\x12\x13\n\x06\x66ilter\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_filter\"\x1d\n\nFusedGroup\x12\x0f\n\x07members\x18\x01 \x03(\t\"\xa5\x02\n\x08Selector\x12#\n\x06scheme\x18\x01 \x01(\x0b\x32\x11.quantd.v1.SchemeH\x00\x12+\n\x07torchao\x18\x02 \x01(\x0b\x32\x18.quantd.v1.TorchaoConfigH\x00\x12\x10\n\x06policy\x18\x03 \x01(\x0cH\x00\x12\x0f\n\x07\x65xclude\x18\x04 \x03(\t\x12\x1b\n\x13\x65xclude_from_config\x18\x05 \x01(\x08\x12+\n\x0c\x66used_groups\x18\x06 \x03(\x0b\x32\x15.quantd.v1.FusedGroup\x12&\n\x06search\x18\x08 \x01(\x0e\x32\x16.quantd.v1.ScaleSearch\x12*\n\x08kv_cache\x18\x07 \x01(\x0e\x32\x18.quantd.v1.AttentionTypeB\x06\n\x04kind\"9\n\rReviewOptions\x12\x17\n\x0ftensor_parallel\x18\x01 \x01(\x05\x12\x0f\n\x07\x65xplain\x18\x02 \x01(\t\"p\n\x07\x46inding\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05layer\x18\x03 \x01(\t\x12\x0e\n\x06remedy\x18\x04 \x01(\t\x12\x13\n\x0blayer_count\x18\x05 \x01(\x03\x12\x10\n\x08\x62locking\x18\x06 \x01(\x08\"b\n\x07Operand\x12!\n\x06scheme\x18\x01 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12\x0e\n\x06scales\x18\x02 \x03(\x02\x12\x0f\n\x07offsets\x18\x03 \x03(\x02\x12\x13\n\x0bneeds_scale\x18\x04 \x01(\x08\"\xc9\x01\n\nRuleReport\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\texclusion\x18\x02 \x01(\x08\x12\x13\n\x0blayer_count\x18\x03 \x01(\x03\x12\r\n\x05label\x18\x04 \x01(\t\x12#\n\x07weights\x18\x05 \x01(\x0b\x32\x12.quantd.v1.Operand\x12\'\n\x0b\x61\x63tivations\x18\x06 \x01(\x0b\x32\x12.quantd.v1.Operand\x12)\n\x0coutput_dtype\x18\x07 \x01(\x0e\x32\x13.quantd.v1.DataType\"\xdf\x01\n\x0f\x41ttentionReport\x12\x13\n\x0blayer_index\x18\x01 \x01(\x03\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.quantd.v1.AttentionType\x12:\n\x08operands\x18\x03 \x03(\x0b\x32(.quantd.v1.AttentionReport.OperandsEntry\x12\x0e\n\x06layers\x18\x04 \x03(\x03\x1a\x43\n\rOperandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.quantd.v1.Operand:\x02\x38\x01\"e\n\tRuleTrial\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\texclusion\x18\x02 \x01(\x08\x12#\n\x07verdict\x18\x03 \x01(\x0e\x32\x12.quantd.v1.Verdict\x12\x13\n\x0b\x65xplanation\x18\x04 \x01(\t\"\xbb\x01\n\x0cPolicyReport\x12$\n\x05rules\x18\x01 \x03(\x0b\x32\x15.quantd.v1.RuleReport\x12-\n\tattention\x18\x02 \x03(\x0b\x32\x1a.quantd.v1.AttentionReport\x12\x1c\n\x0f\x65xplained_index\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12$\n\x06trials\x18\x04 \x03(\x0b\x32\x14.quantd.v1.RuleTrialB\x12\n\x10_explained_index\"J\n\x06Module\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.quantd.v1.ModuleKind\x12\r\n\x05shape\x18\x03 \x03(\x03\"\xd1\x01\n\x14ResolveLayersRequest\x12\"\n\x07modules\x18\x01 \x03(\x0b\x32\x11.quantd.v1.Module\x12%\n\x08selector\x18\x02 \x01(\x0b\x32\x13.quantd.v1.Selector\x12\x14\n\x0cmodel_config\x18\x03 \x01(\x0c\x12(\n\x06review\x18\x04 \x01(\x0b\x32\x18.quantd.v1.ReviewOptions\x12.\n\x0b\x63\x61libration\x18\x05 \x01(\x0b\x32\x19.quantd.v1.CalibrationUse\"\xeb\x01\n\rResolvedLayer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x07outcome\x18\x02 \x01(\x0e\x32\x12.quantd.v1.Outcome\x12\x0c\n\x04rule\x18\x03 \x01(\t\x12!\n\x06scheme\x18\x04 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12,\n\x11\x61\x63tivation_scheme\x18\x05 \x01(\x0b\x32\x11.quantd.v1.Scheme\x12\x13\n\x0b\x65xplanation\x18\x06 \x01(\t\x12\x18\n\x10\x63\x61librated_layer\x18\x07 \x01(\t\x12\x19\n\x11needs_calibration\x18\x08 \x01(\x08\"\x90\x01\n\x15ResolveLayersResponse\x12(\n\x06layers\x18\x01 \x03(\x0b\x32\x18.quantd.v1.ResolvedLayer\x12$\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x12.quantd.v1.Finding\x12\'\n\x06policy\x18\x03 \x01(\x0b\x32\x17.quantd.v1.PolicyReport\"L\n\x1aResolveLayersStreamRequest\x12.\n\x05piece\x18\x01 \x01(\x0b\x32\x1f.quantd.v1.ResolveLayersRequest\"N\n\x1bResolveLayersStreamResponse\x12/\n\x05piece\x18\x01 \x01(\x0b\x32 .quantd.v1.ResolveLayersResponse*\xf9\x01\n\nModuleKind\x12\x1b\n\x17MODULE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12MODULE_KIND_LINEAR\x10\x01\x12\x19\n\x15MODULE_KIND_EMBEDDING\x10\x02\x12\x14\n\x10MODULE_KIND_NORM\x10\x03\x12\x14\n\x10MODULE_KIND_CONV\x10\x04\x12!\n\x1dMODULE_KIND_CONV1D_TRANSPOSED\x10\x05\x12\x16\n\x12MODULE_KIND_ROUTER\x10\x06\x12\x1d\n\x19MODULE_KIND_FUSED_EXPERTS\x10\x07\x12\x15\n\x11MODULE_KIND_OTHER\x10\x08*\xcd\x01\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n\x11OUTCOME_QUANTIZED\x10\x01\x12\x14\n\x10OUTCOME_EXCLUDED\x10\x02\x12\x16\n\x12OUTCOME_NOT_LINEAR\x10\x03\x12\x13\n\x0fOUTCOME_NO_RULE\x10\x04\x12\x1a\n\x16OUTCOME_OUTSIDE_BLOCKS\x10\x05\x12\x19\n\x15OUTCOME_SHAPE_SKIPPED\x10\x06\x12\x18\n\x14OUTCOME_KEPT_BY_RULE\x10\x07*[\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x0f\n\x0bVERDICT_WON\x10\x01\x12\x14\n\x10VERDICT_NO_MATCH\x10\x02\x12\x10\n\x0cVERDICT_LOST\x10\x03*`\n\rAttentionType\x12\x1e\n\x1a\x41TTENTION_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41TTENTION_TYPE_INT8\x10\x01\x12\x16\n\x12\x41TTENTION_TYPE_FP8\x10\x02\x42!\n\tquantd.v1P\x01Z\x12quantd/v1;quantdv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'quantd.v1.layers_pb2', globals())
@@ -26,14 +26,14 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._serialized_options = b'\n\tquantd.v1P\001Z\022quantd/v1;quantdv1'
   _ATTENTIONREPORT_OPERANDSENTRY._options = None
   _ATTENTIONREPORT_OPERANDSENTRY._serialized_options = b'8\001'
-  _MODULEKIND._serialized_start=2349
-  _MODULEKIND._serialized_end=2598
-  _OUTCOME._serialized_start=2601
-  _OUTCOME._serialized_end=2806
-  _VERDICT._serialized_start=2808
-  _VERDICT._serialized_end=2899
-  _ATTENTIONTYPE._serialized_start=2901
-  _ATTENTIONTYPE._serialized_end=2997
+  _MODULEKIND._serialized_start=2351
+  _MODULEKIND._serialized_end=2600
+  _OUTCOME._serialized_start=2603
+  _OUTCOME._serialized_end=2808
+  _VERDICT._serialized_start=2810
+  _VERDICT._serialized_end=2901
+  _ATTENTIONTYPE._serialized_start=2903
+  _ATTENTIONTYPE._serialized_end=2999
   _TORCHAOCONFIG._serialized_start=114
   _TORCHAOCONFIG._serialized_end=194
   _FUSEDGROUP._serialized_start=196
@@ -45,27 +45,27 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _FINDING._serialized_start=582
   _FINDING._serialized_end=694
   _OPERAND._serialized_start=696
-  _OPERAND._serialized_end=792
-  _RULEREPORT._serialized_start=795
-  _RULEREPORT._serialized_end=996
-  _ATTENTIONREPORT._serialized_start=999
-  _ATTENTIONREPORT._serialized_end=1222
-  _ATTENTIONREPORT_OPERANDSENTRY._serialized_start=1155
-  _ATTENTIONREPORT_OPERANDSENTRY._serialized_end=1222
-  _RULETRIAL._serialized_start=1224
-  _RULETRIAL._serialized_end=1325
-  _POLICYREPORT._serialized_start=1328
-  _POLICYREPORT._serialized_end=1515
-  _MODULE._serialized_start=1517
-  _MODULE._serialized_end=1591
-  _RESOLVELAYERSREQUEST._serialized_start=1594
-  _RESOLVELAYERSREQUEST._serialized_end=1803
-  _RESOLVEDLAYER._serialized_start=1806
-  _RESOLVEDLAYER._serialized_end=2041
-  _RESOLVELAYERSRESPONSE._serialized_start=2044
-  _RESOLVELAYERSRESPONSE._serialized_end=2188
-  _RESOLVELAYERSSTREAMREQUEST._serialized_start=2190
-  _RESOLVELAYERSSTREAMREQUEST._serialized_end=2266
-  _RESOLVELAYERSSTREAMRESPONSE._serialized_start=2268
-  _RESOLVELAYERSSTREAMRESPONSE._serialized_end=2346
+  _OPERAND._serialized_end=794
+  _RULEREPORT._serialized_start=797
+  _RULEREPORT._serialized_end=998
+  _ATTENTIONREPORT._serialized_start=1001
+  _ATTENTIONREPORT._serialized_end=1224
+  _ATTENTIONREPORT_OPERANDSENTRY._serialized_start=1157
+  _ATTENTIONREPORT_OPERANDSENTRY._serialized_end=1224
+  _RULETRIAL._serialized_start=1226
+  _RULETRIAL._serialized_end=1327
+  _POLICYREPORT._serialized_start=1330
+  _POLICYREPORT._serialized_end=1517
+  _MODULE._serialized_start=1519
+  _MODULE._serialized_end=1593
+  _RESOLVELAYERSREQUEST._serialized_start=1596
+  _RESOLVELAYERSREQUEST._serialized_end=1805
+  _RESOLVEDLAYER._serialized_start=1808
+  _RESOLVEDLAYER._serialized_end=2043
+  _RESOLVELAYERSRESPONSE._serialized_start=2046
+  _RESOLVELAYERSRESPONSE._serialized_end=2190
+  _RESOLVELAYERSSTREAMREQUEST._serialized_start=2192
+  _RESOLVELAYERSSTREAMREQUEST._serialized_end=2268
+  _RESOLVELAYERSSTREAMRESPONSE._serialized_start=2270
+  _RESOLVELAYERSSTREAMRESPONSE._serialized_end=2348
 # @@protoc_insertion_point(module_scope)

@@ -85,16 +85,16 @@ class Module(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ModuleKind, str]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Operand(_message.Message):
-    __slots__ = ["needs_scale", "offset", "scale", "scheme"]
+    __slots__ = ["needs_scale", "offsets", "scales", "scheme"]
     NEEDS_SCALE_FIELD_NUMBER: _ClassVar[int]
-    OFFSET_FIELD_NUMBER: _ClassVar[int]
-    SCALE_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    SCALES_FIELD_NUMBER: _ClassVar[int]
     SCHEME_FIELD_NUMBER: _ClassVar[int]
     needs_scale: bool
-    offset: _containers.RepeatedScalarFieldContainer[float]
-    scale: _containers.RepeatedScalarFieldContainer[float]
+    offsets: _containers.RepeatedScalarFieldContainer[float]
+    scales: _containers.RepeatedScalarFieldContainer[float]
     scheme: _scheme_pb2.Scheme
-    def __init__(self, scheme: _Optional[_Union[_scheme_pb2.Scheme, _Mapping]] = ..., scale: _Optional[_Iterable[float]] = ..., offset: _Optional[_Iterable[float]] = ..., needs_scale: bool = ...) -> None: ...
+    def __init__(self, scheme: _Optional[_Union[_scheme_pb2.Scheme, _Mapping]] = ..., scales: _Optional[_Iterable[float]] = ..., offsets: _Optional[_Iterable[float]] = ..., needs_scale: bool = ...) -> None: ...
 
 class PolicyReport(_message.Message):
     __slots__ = ["attention", "explained_index", "rules", "trials"]
