@@ -44,8 +44,8 @@ absl::Status CheckApart(const Checkpoint& input, const fs::path& out) {
 std::set<std::string> ReadManifest(const fs::path& folder) {
   const absl::StatusOr<std::string> text = ReadJsonText(folder / kManifestName, kMaxManifestBytes);
   std::set<std::string> names = {kManifestName};
-  const auto visit = [&](std::span<const std::string>, const JsonValue& value) {
-    names.emplace(value.text);
+  const auto visit = [&](std::span<const std::string> path, const JsonValue& value) {
+    if (path.size() == 2 && path[0] == "files") names.emplace(value.text);
     return absl::OkStatus();
   };
   if (!text.ok() || !VisitJson(*text, visit).ok()) names.clear();
@@ -70,7 +70,7 @@ absl::Status CheckOnlyOurFiles(const fs::path& folder) {
 
 std::string ManifestText(const std::vector<std::string>& names) {
   const auto append = [](std::string* out, const std::string& name) { *out += JsonString(name); };
-  return absl::StrFormat("[%s]\n", absl::StrJoin(names, ", ", append));
+  return absl::StrFormat("{\"version\": 1, \"files\": [%s]}\n", absl::StrJoin(names, ", ", append));
 }
 
 absl::StatusOr<Destination> ChooseDestination(const Checkpoint& input, const fs::path& out, bool overwrite,

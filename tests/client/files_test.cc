@@ -211,9 +211,10 @@ TEST_P(StagedOutputTest, ReplacesAFolderWhollyOrNotAtAll) {
   ASSERT_TRUE(Write(destination, "abandoned", [] { return false; }).ok());
   EXPECT_EQ(Snapshot(folder_.path()), before);
   ASSERT_TRUE(Write(destination, "second", [] { return true; }).ok());
-  EXPECT_THAT(Snapshot(folder_.path()),
-              ElementsAre(Pair("out", "/"), Pair("out/.quantctl.json", "[\"second\"]\n"),
-                          Pair("out/second", "second")));
+  EXPECT_THAT(
+      Snapshot(folder_.path()),
+      ElementsAre(Pair("out", "/"), Pair("out/.quantctl.json", "{\"version\": 1, \"files\": [\"second\"]}\n"),
+                  Pair("out/second", "second")));
 }
 
 TEST_P(StagedOutputTest, SparesAFileThatAppearedMeanwhile) {

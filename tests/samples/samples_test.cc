@@ -25,6 +25,23 @@ TEST(Samples, NativeVersion1IsRestored) {
   EXPECT_EQ(restored.metadata, expected.metadata);
 }
 
+TEST(Samples, ManifestVersion1SaysWhatMayBeReplaced) {
+  const TempDir folder;
+  const std::filesystem::path out = folder.path() / "out";
+  const std::filesystem::path model = folder.path() / "model";
+  for (const std::filesystem::path& each : {model, out}) std::filesystem::create_directory(each);
+  std::filesystem::copy_file(TinyLlama(), model / "model.safetensors");
+  std::filesystem::copy_file(Sample("manifest-1.json"), out / ".quantctl.json");
+  for (const char* name : {"config.json", "model.safetensors", "notes.txt"}) WriteFile(out / name, "old");
+  const auto overwrite = [&] {
+    return Quantctl({"quantize", model, out, "--scheme", "int8wo", "--format", "native", "--overwrite"});
+  };
+  EXPECT_THAT(overwrite().err, testing::HasSubstr("notes.txt"));
+  std::filesystem::remove(out / "notes.txt");
+  EXPECT_EQ(overwrite().status, 0);
+  EXPECT_NE(ReadFile(out / "model.safetensors"), "old");
+}
+
 TEST(Samples, PolicyVersion1DecidesAsItDid) {
   const nlohmann::json expected = nlohmann::json::parse(ReadFile(Sample("policy-1.plan.json")));
   nlohmann::json modules;
