@@ -25,8 +25,8 @@ absl::Status MatrixInput::Read(int64_t offset, std::span<std::byte> out) const {
   const auto read_part = [this](int part, int64_t at, std::span<std::byte> bytes) {
     return places_[part].file->ReadAt(places_[part].offset + at, bytes);
   };
-  if (const auto* parts = std::get_if<SlabbedParts>(&form_)) return parts->Read(offset, out, read_part);
-  if (const auto* transposed = std::get_if<Transposed>(&form_)) return ReadColumns(*transposed, offset, out);
+  if (parts_) return parts_->Read(offset, out, read_part);
+  if (transposed_) return ReadColumns(*transposed_, offset, out);
   return read_part(0, offset, out);
 }
 
@@ -89,7 +89,7 @@ absl::StatusOr<MatrixInput> MatrixFinder::FindValues(const Held& held, const v1:
   input.places_ = {{held.file, held.tensor->offset + (first_value * value_bytes)}};
   input.bytes_ = rows * columns * value_bytes;
   if (transposed) {
-    input.form_ =
+    input.transposed_ =
         MatrixInput::Transposed{columns, rows * value_bytes, stored_rows * value_bytes, value_bytes};
     input.slab_rows_ = std::bit_floor<uint64_t>(std::max(kTransposedSlabValues / columns, kLeastSlabRows));
   }
@@ -110,7 +110,7 @@ absl::StatusOr<MatrixInput> MatrixFinder::FindParts(const v1::MatrixPlan& plan) 
   QUANTD_ASSIGN(SlabbedParts parts, SlabbedParts::Create(plan.tensor(), *layout));
   input.bytes_ = parts.bytes();
   input.slab_rows_ = parts.slab_rows();
-  input.form_ = std::move(parts);
+  input.parts_ = std::make_shared<const SlabbedParts>(std::move(parts));
   return input;
 }
 

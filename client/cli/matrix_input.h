@@ -3,11 +3,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -45,7 +46,9 @@ class MatrixInput {
   absl::Status ReadColumns(const Transposed& form, int64_t offset, std::span<std::byte> out) const;
 
   std::vector<FilePlace> places_;  // One for each stored part.
-  std::variant<std::monostate, Transposed, SlabbedParts> form_;
+  // At most one of these is set.
+  std::optional<Transposed> transposed_;
+  std::shared_ptr<const SlabbedParts> parts_;
   int64_t bytes_ = 0;
   int64_t slab_rows_ = 0;
 };

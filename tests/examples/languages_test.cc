@@ -26,7 +26,7 @@ std::string Repeat(const HostTensor& tensor, size_t planes, size_t times) {
   return repeated;
 }
 
-const QuantizeGolden& Golden(const std::string& name) {
+const QuantizeGolden& Golden(std::string_view name) {
   const std::vector<QuantizeGolden>& goldens = QuantizeGoldens();
   return goldens.at(std::ranges::find(goldens, name, &QuantizeGolden::name) - goldens.begin());
 }
