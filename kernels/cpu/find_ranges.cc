@@ -10,6 +10,8 @@ namespace {
 
 // Enough that merging a task's ranges into the job's costs little beside finding them.
 constexpr int64_t kLeastRowsOfColumns = 1024;
+// Wide tasks read memory in long runs, so they are narrowed only to give each thread one, and only this far.
+constexpr int64_t kLeastColumns = 512;
 
 // A rectangle of a job's values. Along the tensor's axis they are all one row.
 struct Task {
@@ -20,8 +22,8 @@ struct Task {
   int64_t columns = 0;
 };
 
-void AddTasks(MeasureJob& job, int64_t task_bytes, std::vector<Task>& tasks) {
-  const int64_t values = std::max<int64_t>(task_bytes / WorkingFloatBytes(job.dtype), 1);
+void AddTasks(MeasureJob& job, const Workers& workers, std::vector<Task>& tasks) {
+  const int64_t values = std::max<int64_t>(workers.task_bytes() / WorkingFloatBytes(job.dtype), 1);
   const auto cut = [&](int64_t rows, int64_t height, int64_t columns, int64_t width) {
     for (int64_t row = 0; row < rows; row += height) {
       for (int64_t column = 0; column < columns; column += width)
@@ -34,8 +36,10 @@ void AddTasks(MeasureJob& job, int64_t task_bytes, std::vector<Task>& tasks) {
     cut(job.rows, std::clamp<int64_t>(values / job.columns, 1, BlockTable::kCapacity), job.columns,
         job.columns);
   } else {
-    cut(job.rows, std::max(values / job.columns, kLeastRowsOfColumns), job.columns,
-        RangeStages::kMostColumns);
+    const int64_t height = std::max(values / job.columns, kLeastRowsOfColumns);
+    const int64_t across = CeilDiv(workers.threads(), CeilDiv(job.rows, height));
+    cut(job.rows, height, job.columns,
+        std::min(RoundUp(CeilDiv(job.columns, across), kLeastColumns), RangeStages::kMostColumns));
   }
 }
 
@@ -88,7 +92,7 @@ void FindRanges(const Kernels& kernels, Workers& workers, std::span<MeasureJob* 
     std::fill_n(job->low, job->ranges(), kInfinity);
     std::fill_n(job->high, job->ranges(), -kInfinity);
     bytes += job->input_bytes();
-    AddTasks(*job, workers.task_bytes(), tasks);
+    AddTasks(*job, workers, tasks);
   }
   std::mutex merging;
   workers.Run(tasks.size(), bytes, [&](size_t index) {

@@ -1,6 +1,6 @@
 // Which inner loops are compiled with a recipe's choices as constants. Any other recipe runs the same
-// arithmetic through general.h, in vectors but several times slower. A new preset needs a row here only to be
-// fast.
+// arithmetic through general.h or DecodeAny, in vectors but several times slower. A new preset needs a row
+// here only to be fast.
 #pragma once
 
 #include "kernels/format/recipe.h"
