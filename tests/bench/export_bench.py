@@ -13,6 +13,7 @@ import tempfile
 import time
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from exports import digests, program
 
@@ -62,27 +63,46 @@ def run_llm_compressor(source: Path, output: Path, scheme: str) -> tuple[float, 
     return float(printed.split()[-1]), peak_mb
 
 
-def compare(source: Path, scheme: str) -> bool:
-    """Prints a row, and returns whether it meets the targets."""
+class Round(NamedTuple):
+    seconds: float
+    client_mb: float
+    server_mb: float
+    their_seconds: float
+    their_mb: float
+    equal: bool
+
+    @property
+    def ratio(self) -> float:
+        return self.their_seconds / self.seconds
+
+
+def play_round(source: Path, scheme: str) -> Round:
     ours, theirs = source.with_name("ours"), source.with_name("theirs")
     os.sync()
-    seconds, client_mb, server_mb = run_quantctl(source, ours, scheme)
-    their_seconds, their_mb = run_llm_compressor(source, theirs, scheme)
+    figures = (*run_quantctl(source, ours, scheme), *run_llm_compressor(source, theirs, scheme))
     equal = digests(ours) == digests(theirs)
     shutil.rmtree(ours)
     shutil.rmtree(theirs)
-    ratio = their_seconds / seconds
+    return Round(*figures, equal)
+
+
+def compare(source: Path, scheme: str, count: int) -> bool:
+    """Prints the round with the median ratio, and returns whether it meets the targets."""
+    rounds = sorted((play_round(source, scheme) for _ in range(count)), key=lambda each: each.ratio)
+    median, equal = rounds[(count - 1) // 2], all(each.equal for each in rounds)
     print(
-        f"{scheme:12} {seconds:8.2f} s {their_seconds:12.2f} s {ratio:6.1f} "
-        f"{client_mb:6.0f} MB {server_mb:5.0f} MB {their_mb:11.0f} MB  {'equal' if equal else 'DIFFERENT'}",
+        f"{scheme:12} {median.seconds:8.2f} s {median.their_seconds:12.2f} s {median.ratio:6.1f} "
+        f"{rounds[0].ratio:5.1f} to {rounds[-1].ratio:4.1f} {median.client_mb:6.0f} MB {median.server_mb:5.0f} MB "
+        f"{median.their_mb:11.0f} MB  {'equal' if equal else 'DIFFERENT'}",
         flush=True,
     )
-    return equal and ratio >= TARGET_RATIO and max(client_mb, server_mb) < TARGET_PEAK_MB
+    return equal and median.ratio >= TARGET_RATIO and max(median.client_mb, median.server_mb) < TARGET_PEAK_MB
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench export", description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=2, help="the least size of the checkpoint")
+    parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     parser.add_argument("--scheme", action="append", help=f"instead of {', '.join(SCHEMES)}; may be repeated")
     parser.add_argument("--folder", type=Path, help="where to keep the files during the run; by default build/")
     arguments = parser.parse_args()
@@ -96,9 +116,12 @@ def main() -> None:
             f"{sum(shard.stat().st_size for shard in shards) / 1e9:.2f} GB of bf16 in {len(shards)} shards, "
             f"{len(os.sched_getaffinity(0))} cores, llm-compressor {version('llmcompressor')}, torch {version('torch')}"
         )
-        print(f"{'':12} {'TIME':-^25} {'':6} {'PEAK MEMORY':-^33}")
-        print("SCHEME         quantctl llm-compressor  RATIO  quantctl   quantd llm-compressor  TENSORS", flush=True)
-        missed = [scheme for scheme in arguments.scheme or SCHEMES if not compare(source, scheme)]
+        print(f"{'':12} {'TIME':-^25} {'':20} {'PEAK MEMORY':-^33}")
+        print(
+            "SCHEME         quantctl llm-compressor  RATIO         RANGE  quantctl   quantd llm-compressor  TENSORS",
+            flush=True,
+        )
+        missed = [scheme for scheme in arguments.scheme or SCHEMES if not compare(source, scheme, arguments.rounds)]
     target = f"equal tensors, {TARGET_RATIO} times as fast, and under {TARGET_PEAK_MB} MB in each of our processes"
     if missed:
         sys.exit(f"{', '.join(missed)} missed the target: {target}")

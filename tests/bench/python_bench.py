@@ -80,12 +80,14 @@ def compare(server: quantd.LocalServer, weights: Weights, scheme: str, rounds: i
         )
         for _ in range(rounds)
     ]
-    theirs, ours = sorted(runs, key=lambda run: run[0].wall / run[1].wall)[(rounds - 1) // 2]
+    runs.sort(key=lambda run: run[0].wall / run[1].wall)
+    theirs, ours = runs[(rounds - 1) // 2]
+    spread = "-".join(f"{run[0].wall / run[1].wall:.1f}" for run in (runs[0], runs[-1]))
     gigabytes = sum(weight.nbytes for weight in weights.values()) / 1e9
     ratio = theirs.wall / ours.wall
     figures = [gigabytes / theirs.wall, gigabytes / ours.wall, ratio]
     figures += [seconds / gigabytes for seconds in (theirs.caller, ours.caller, ours.server)]
-    print_row(scheme, *(f"{figure:.2f}" for figure in figures), "met" if ratio >= TARGET_RATIO else "MISSED")
+    print_row(scheme, *(f"{figure:.2f}" for figure in figures), spread, "met" if ratio >= TARGET_RATIO else "MISSED")
 
 
 def print_row(label: str, *cells: str) -> None:
@@ -146,10 +148,12 @@ def main() -> None:
     with quantd.local_server(program=arguments.program) as client:
         device = client.get_server_info().devices[0].description
         print(
-            f"torchao {version('torchao')}, torch {torch.__version__}, grpcio {version('grpcio')}; quantd on {device}"
+            f"torchao {version('torchao')}, torch {torch.__version__}, grpcio {version('grpcio')}, zlib-ng {version('zlib-ng')}; quantd on {device}"
         )
         print(f"{'':<12}{'GB/s of input':>20}{'':>10}{'processor seconds per GB':>30}")
-        print_row("scheme", "torchao", "quantd", "ratio", "torchao", "client", "server", f"ratio {TARGET_RATIO}")
+        print_row(
+            "scheme", "torchao", "quantd", "ratio", "torchao", "client", "server", "range", f"ratio {TARGET_RATIO}"
+        )
         for scheme in TORCHAO_CONFIGS:
             compare(client, weights, scheme, arguments.rounds)
         watch_memory(client, weights, arguments.gigabytes)

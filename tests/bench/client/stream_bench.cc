@@ -154,12 +154,13 @@ double Median(std::vector<Sample> samples, Field field) {
 }
 
 void PrintRow(const char* name, const std::vector<Sample>& samples) {
-  absl::PrintF("%-11s %12.3f %12.3f %10.2f %8.2f %9.2f\n", name,
+  const auto [least, most] = std::ranges::minmax(samples, {}, &Sample::share);
+  absl::PrintF("%-11s %12.3f %12.3f %10.2f %8.2f %9.2f %6.2f to %.2f\n", name,
                Median(samples, [](const Sample& s) { return s.cost.server; }),
                Median(samples, [](const Sample& s) { return s.cost.client; }),
                Median(samples, [](const Sample& s) { return 1 / s.cost.cpu(); }),
                Median(samples, [](const Sample& s) { return 1 / s.cost.wall; }),
-               Median(samples, [](const Sample& s) { return s.share; }));
+               Median(samples, [](const Sample& s) { return s.share; }), least.share, most.share);
 }
 
 void Run(int scale) {
@@ -183,8 +184,8 @@ void Run(int scale) {
 
   absl::PrintF("One bf16 stream over loopback TCP. GB counts both directions; medians of %d runs.\n",
                kRounds);
-  absl::PrintF("%-11s %12s %12s %10s %8s %9s\n", "", "server s/GB", "client s/GB", "GB/CPU-s", "GB/s",
-               "of echo");
+  absl::PrintF("%-11s %12s %12s %10s %8s %9s %14s\n", "", "server s/GB", "client s/GB", "GB/CPU-s", "GB/s",
+               "of echo", "range");
   PrintRow("TCP echo", echoes);
   for (size_t i = 0; i < kPresets.size(); ++i) PrintRow(kPresets[i], streams[i]);
   absl::PrintF("The echo's CPU time is shown split evenly. The aim is 0.80 of its GB per CPU-second.\n");
