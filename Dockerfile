@@ -2,9 +2,9 @@
 # See docs/deployment.md.
 
 # Debian 12 or later, or Ubuntu 24.04 or later.
-ARG BASE_IMAGE=docker.io/library/debian:12-slim
+ARG BASE_IMAGE=debian:12-slim
 # Only its /usr/local/cuda is used.
-ARG CUDA_IMAGE=docker.io/nvidia/cuda:13.0.1-devel-ubuntu22.04
+ARG CUDA_IMAGE=nvidia/cuda:13.0.1-devel-ubuntu22.04
 
 FROM ${BASE_IMAGE} AS toolchain
 WORKDIR /src

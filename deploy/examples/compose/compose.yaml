@@ -16,14 +16,14 @@ services:
     ports: ["127.0.0.1:50051:50051"]
 
   prometheus:
-    image: docker.io/prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.5.0
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../../helm/quantd/files/alerts.yaml:/etc/prometheus/alerts.yaml:ro
     ports: ["127.0.0.1:9090:9090"]
 
   grafana:
-    image: docker.io/grafana/grafana:12.1.0
+    image: grafana/grafana:12.1.0
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
