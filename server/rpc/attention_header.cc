@@ -196,8 +196,8 @@ absl::Status CheckLengths(const AttentionPlan& plan) {
   return Error(
       Reason::kLimitExceeded,
       absl::StrFormat(
-          "one token takes %.3g multiplications over %d keys, with channels padded to multiples of 64; the "
-          "limit is %.3g, so send fewer heads in a call",
+          "one token takes %.0f multiplications over %d keys, with channels padded to multiples of 64; the "
+          "limit is %.0f, so send fewer heads in a call",
           products, seen, kMaxProductsPerToken));
 }
 

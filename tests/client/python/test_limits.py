@@ -131,6 +131,11 @@ def test_a_limit(client, call, most, beyond, reason, says):
         call(client, beyond)
 
 
+def test_the_work_of_one_token_is_limited(client):
+    with refused("LIMIT_EXCEEDED", match=f"takes {2**38 + 2**23} multiplications.*limit is {2**38},"):
+        attend(client, heads=1 << 16, keys=(1 << 15) + 1)
+
+
 @pytest.fixture(scope="module")
 def stub(server):
     """Calls a method as a generated stub with gRPC's default settings does, and returns the reply's bytes."""
