@@ -1,6 +1,8 @@
 """What the manual's pages point to exists."""
 
 import re
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,6 +55,11 @@ def test_source_paths_exist(page: Path) -> None:
 def test_the_python_clients_methods_exist(page: Path) -> None:
     methods = re.findall(r"\bclient\.([a-z_]+)\(", page.read_text())
     assert [name for name in methods if not hasattr(quantd.Client, name)] == []
+
+
+def test_the_chart_shows_the_pages_figures() -> None:
+    drawn = subprocess.check_output([sys.executable, ROOT / "scripts/ratio_chart.py"], text=True)
+    assert (ROOT / "docs/images/ratios.svg").read_text() == drawn, "redraw it with scripts/ratio_chart.py"
 
 
 def test_the_readme_leads_to_every_page() -> None:
