@@ -21,7 +21,7 @@ from quantd.v1 import tensor_pb2 as pb
 try:
     from zlib_ng.zlib_ng import crc32  # The same sums, several times as fast.
 except ImportError:
-    from zlib import crc32  # type: ignore[assignment]
+    from zlib import crc32
 
 M = TypeVar("M", bound=Message)
 
