@@ -224,6 +224,23 @@ TEST_P(ProductSuite, IntegerSumsDoNotSaturate) {
   ExpectTrueSums(layer, ConstantMatrix(DType::kF32, 2, kWidth, 1));
 }
 
+// Some instruction sets add these in 16 bits for a while.
+TEST_P(ProductSuite, SumsOfNibblesDoNotOverflow) {
+  constexpr int64_t kWidth = 1000;
+  for (const float w : {-8.0F, 7.0F}) {
+    const Layer layer({"int4-tensor-static", "int8-tensor-static"}, ConstantMatrix(DType::kF32, 3, kWidth, w),
+                      {.scales = {1}});
+    for (const float x : {-128.0F, 127.0F}) {
+      for (const int64_t rows : {1, 9}) {
+        const HostTensor input = ConstantMatrix(DType::kF32, rows, kWidth, x);
+        OwnedLinearJob job(layer, input, {.given = {.scales = {1}}});
+        PackAndRun(layer, std::array{job.job()});
+        EXPECT_EQ(ToFloats(job.Result().value()), std::vector<float>(rows * 3, x * w * kWidth));
+      }
+    }
+  }
+}
+
 TEST_P(ProductSuite, SumsTheLongestRowsThatAnInt32Holds) {
   constexpr int64_t kWidth = 131'071;
   for (const LayerKind& kind :

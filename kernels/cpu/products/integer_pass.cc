@@ -26,7 +26,7 @@ class IntegerPass final : public Pass {
         layer_(layer),
         form_(layer.plan.integers),
         rows_(rows),
-        code_bytes_(kernels.wide_inputs ? 2 : 1),
+        code_bytes_(kernels.wants_wide_inputs(form_.bits) ? 2 : 1),
         // An odd count of cache lines keeps a tile's rows in different cache sets.
         stride_(64 * (CeilDiv(form_.columns * code_bytes_, 64) | 1)),
         runs_(rows.size() * form_.runs) {}
@@ -64,7 +64,7 @@ class IntegerPass final : public Pass {
     const int64_t whole_steps =
         form_.columns / IntegerForm::kStepColumns * IntegerForm::kStepColumns * code_bytes_;
     std::memset(to + whole_steps, 0, stride_ - whole_steps);
-    if (kernels_.wide_inputs) {
+    if (code_bytes_ == 2) {
       WidenQuads(codes, form_.columns, reinterpret_cast<int16_t*>(to));
     } else {
       std::memcpy(to, codes, form_.columns);

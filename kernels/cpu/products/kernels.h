@@ -48,8 +48,8 @@ struct Sums {
 
 struct IntegerKernels {
   int64_t panel_outputs = 0;
-  // Whether each four input codes are held as 16-bit numbers, in the order 0, 2, 1, 3.
-  bool wide_inputs = false;
+  // Whether, for weights of these bits, each four input codes are 16-bit numbers in the order 0, 2, 1, 3.
+  bool (*wants_wide_inputs)(int bits) = nullptr;
   void (*multiply)(const IntegerForm& form, const std::byte* panel, const IntegerRows& rows,
                    Sums sums) = nullptr;
 };

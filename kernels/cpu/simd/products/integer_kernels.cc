@@ -1,5 +1,7 @@
 // Multiplies integer codes by integer codes, with an output in each lane. This file is compiled once for each
 // instruction set.
+#include <type_traits>
+
 #include "kernels/cpu/products/kernels.h"
 #include "kernels/cpu/simd/products/byte_dots.h"
 
@@ -9,10 +11,10 @@ namespace {
 // A tile's sums fill the registers that its operands leave, of 32 or of 16.
 #if defined(__AVX512BW__) || defined(__aarch64__)
 constexpr int kPanelVectors = 4;
-constexpr int kTileRows = kInputQuadBytes == 4 ? 6 : 4;
+constexpr int kTileRows = Dots<8>::kInputBytes == 4 ? 6 : 4;
 #else
 constexpr int kPanelVectors = 2;
-constexpr int kTileRows = kInputQuadBytes == 4 ? 5 : 4;
+constexpr int kTileRows = Dots<8>::kInputBytes == 4 ? 5 : 4;
 #endif
 constexpr int64_t kPanelOutputs = kPanelVectors * kLanes;
 constexpr int64_t kQuadBytes =
@@ -76,30 +78,47 @@ QUANTD_INLINE void AddRun(const IntegerForm& form, const std::byte* header, cons
 
 template <int kBits, int kRows>
 QUANTD_INLINE void AddQuad(const std::byte* weights, int shift, const std::byte* input, int64_t stride,
-                           Words (&dots)[kRows][kPanelVectors]) {
-  WeightQuads quads[kPanelVectors];
+                           typename Dots<kBits>::Sum (&dots)[kRows][kPanelVectors]) {
+  typename Dots<kBits>::Weights quads[kPanelVectors];
 #pragma GCC unroll 4
   for (int v = 0; v < kPanelVectors; ++v) {
     const auto codes = Load<Words>(weights + v * kVectorBytes);
-    quads[v] = PrepareWeights<kBits>(kBits == 8 ? codes : (codes >> shift) & 0x0F0F'0F0FU);
+    quads[v] = Dots<kBits>::Prepare(kBits == 8 ? codes : (codes >> shift) & 0x0F0F'0F0FU);
   }
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-    const InputQuad quad = LoadInput(input + r * stride);
+    const auto quad = Dots<kBits>::LoadInput(input + r * stride);
 #pragma GCC unroll 4
-    for (int v = 0; v < kPanelVectors; ++v) dots[r][v] = Dot(dots[r][v], quads[v], quad);
+    for (int v = 0; v < kPanelVectors; ++v) dots[r][v] = Dots<kBits>::Add(dots[r][v], quads[v], quad);
   }
 }
 
 template <int kBits, int kRows>
 void MultiplyTile(const IntegerForm form, const std::byte* panel, const IntegerRows rows, Lookahead lookahead,
                   Sums sums) {
+  using Dot = Dots<kBits>;
   constexpr int64_t kStepBytes = kQuadBytes * kBits / 4;
   constexpr int64_t kStreamAheadBytes = 4096;
-  const auto excess = static_cast<uint32_t>(form.code_bias - kWeightShift<kBits>);
+  const auto excess = static_cast<uint32_t>(form.code_bias - Dot::kWeightShift);
   const std::byte* weights = panel;
   const std::byte* input = rows.codes;
   const int64_t stride = rows.stride;
+
+  const auto add_columns = [&](int64_t columns, auto& dots) __attribute__((always_inline)) {
+    for (int64_t left = columns; left > 0; left -= IntegerForm::kStepColumns) {
+      if (lookahead.bytes_per_step == 0) {
+#pragma GCC unroll 8
+        for (int64_t line = 0; line < kStepBytes; line += 64) Prefetch<1>(weights, kStreamAheadBytes + line);
+      } else {
+        Prefetch<kStepBytes / 4>(panel, lookahead.distance);
+        lookahead.distance += lookahead.bytes_per_step;
+      }
+      AddQuad<kBits>(weights, 0, input, stride, dots);
+      AddQuad<kBits>(weights + kStepBytes - kQuadBytes, 4, input + Dot::kInputBytes, stride, dots);
+      weights += kStepBytes;
+      input += 2 * Dot::kInputBytes;
+    }
+  };
 
   for (int64_t run = 0; run < form.runs; ++run) {
     const std::byte* header = weights;
@@ -113,18 +132,18 @@ void MultiplyTile(const IntegerForm form, const std::byte* panel, const IntegerR
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) dots[r][v] = start;
     }
-    for (int64_t left = columns; left > 0; left -= IntegerForm::kStepColumns) {
-      if (lookahead.bytes_per_step == 0) {
-#pragma GCC unroll 8
-        for (int64_t line = 0; line < kStepBytes; line += 64) Prefetch<1>(weights, kStreamAheadBytes + line);
-      } else {
-        Prefetch<kStepBytes / 4>(panel, lookahead.distance);
-        lookahead.distance += lookahead.bytes_per_step;
+    if constexpr (std::is_same_v<typename Dot::Sum, Words>) {
+      add_columns(columns, dots);
+    } else {
+      for (int64_t left = columns; left > 0; left -= Dot::kMostColumns) {
+        typename Dot::Sum narrow[kRows][kPanelVectors] = {};
+        add_columns(Min(left, Dot::kMostColumns), narrow);
+#pragma GCC unroll 16
+        for (int i = 0; i < kRows * kPanelVectors; ++i) {
+          Words& dot = dots[i / kPanelVectors][i % kPanelVectors];
+          dot = Dot::AddTo(dot, narrow[i / kPanelVectors][i % kPanelVectors]);
+        }
       }
-      AddQuad<kBits>(weights, 0, input, stride, dots);
-      AddQuad<kBits>(weights + kStepBytes - kQuadBytes, 4, input + kInputQuadBytes, stride, dots);
-      weights += kStepBytes;
-      input += 2 * kInputQuadBytes;
     }
     AddRun(form, header, rows.runs + run, columns, dots, sums);
   }
@@ -158,8 +177,10 @@ void Multiply(const IntegerForm& form, const std::byte* panel, const IntegerRows
   }
 }
 
+bool WantsWideInputs(int bits) { return (bits == 4 ? Dots<4>::kInputBytes : Dots<8>::kInputBytes) == 8; }
+
 }  // namespace
 
-const IntegerKernels kIntegerKernels{kPanelOutputs, kInputQuadBytes == 8, Multiply};
+const IntegerKernels kIntegerKernels{kPanelOutputs, WantsWideInputs, Multiply};
 
 }  // namespace quantd::cpu::QUANTD_ISA
