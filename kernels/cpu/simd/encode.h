@@ -8,15 +8,6 @@
 
 namespace quantd::cpu::QUANTD_ISA {
 
-template <DType P>
-QUANTD_INLINE Floats RoundModerate(Floats x) {
-  if constexpr (P == DType::kF32) return x;
-  if constexpr (P == DType::kF16) return ThroughF16(x);
-  // Two instructions instead of five: 65535x is 65536x - x, rounded to nearest even at the bit where bf16
-  // ends. It holds below 2^112, turns -0 into +0, and keeps too many bits of a subnormal.
-  return MulAdd(x, Splat<Floats>(65536.0F), x * -65535.0F);
-}
-
 template <DType P, Zero kZero, Method kMethod, bool kClamps>
 QUANTD_INLINE Floats ScaleValues(Floats values, Floats shift, Floats factor) {
   if constexpr (ShiftsFirst(kZero)) values = RoundModerate<P>(values - shift);

@@ -77,12 +77,7 @@ QUANTD_INLINE void StoreValues(DType dtype, Floats values, std::byte* to, int64_
 
 // The stored bits of a vector of codes. `count` of them remain.
 QUANTD_INLINE Words LoadCodes(CodeStorage storage, const std::byte* from, int64_t count) {
-  using ByteLanes [[gnu::vector_size(kLanes)]] = uint8_t;
-  using HalfLanes [[gnu::vector_size(2 * kLanes)]] = uint16_t;
-  // In one step, g++ 12 widens them a lane at a time.
-  if (storage.bits == 8)
-    return __builtin_convertvector(__builtin_convertvector(LoadSome<ByteLanes>(from, count), HalfLanes),
-                                   Words);
+  if (storage.bits == 8) return Words(LoadSignedBytes(from, count)) & 0xFFU;
   const auto packed = LoadSome<uint64_t>(from, count * storage.bits / 8);
   Words bit = Words(LaneNumbers()) * storage.bits;
   if (storage.high_first) bit ^= 8U - storage.bits;

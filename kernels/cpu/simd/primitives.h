@@ -31,3 +31,29 @@
 QUANTD_INLINE bool quantd::LaneTraits<quantd::cpu::QUANTD_ISA::Floats>::Any(cpu::QUANTD_ISA::Ints mask) {
   return cpu::QUANTD_ISA::AnyLane(mask);
 }
+
+namespace quantd::cpu::QUANTD_ISA {
+
+// Up to kLanes of them. g++ 12 would widen them in pieces.
+QUANTD_INLINE Ints LoadSignedBytes(const std::byte* from, int64_t count) {
+  using LaneBytes [[gnu::vector_size(kLanes)]] = int8_t;
+  const auto bytes = LoadSome<LaneBytes>(from, count);
+#if defined(__AVX512BW__)
+  return Ints(_mm512_cvtepi8_epi32(__m128i(bytes)));
+#elif defined(__AVX2__)
+  return Ints(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(BitCast<int64_t>(bytes))));
+#else
+  return Ints((Words{} + BitCast<uint32_t>(bytes)) * Words{1U << 24, 1U << 16, 1U << 8, 1U}) >> 24;
+#endif
+}
+
+template <DType P>
+QUANTD_INLINE Floats RoundModerate(Floats x) {
+  if constexpr (P == DType::kF32) return x;
+  if constexpr (P == DType::kF16) return ThroughF16(x);
+  // Two instructions instead of five: 65535x is 65536x - x, rounded to nearest even at the bit where bf16
+  // ends. It holds below 2^112, turns -0 into +0, and keeps too many bits of a subnormal.
+  return MulAdd(x, Splat<Floats>(65536.0F), x * -65535.0F);
+}
+
+}  // namespace quantd::cpu::QUANTD_ISA

@@ -10,7 +10,7 @@ constexpr int kRowsAtOnce = 6;
 
 void ReadRow(Element element, const std::byte* codes, int64_t count, const RowScales& scales, float* values) {
   for (int64_t at = 0; at < count; at += kLanes) {
-    const Ints some = LoadCodes(codes + at, count - at);
+    const Ints some = LoadSignedBytes(codes + at, count - at);
     const Floats offsets = scales.offset + Load<Floats>(scales.offsets + at);
     const Floats terms = element == Element::kI8 ? TermsOf<Element::kI8>(some, offsets)
                                                  : TermsOf<Element::kE4M3>(some, offsets);

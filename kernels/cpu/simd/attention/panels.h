@@ -17,19 +17,6 @@ inline constexpr int kPanelVectors = 2;
 inline constexpr int64_t kPanelWidth = int64_t{kPanelVectors} * kLanes;
 static_assert(kMaxPanelWidth % kPanelWidth == 0 && kPanelDepth % kVectorBytes == 0);
 
-// Up to kLanes codes, each with its sign extended.
-QUANTD_INLINE Ints LoadCodes(const std::byte* from, int64_t count) {
-  using LaneBytes [[gnu::vector_size(kLanes)]] = int8_t;
-  const auto codes = LoadSome<LaneBytes>(from, count);
-#if defined(__AVX512BW__)
-  return Ints(_mm512_cvtepi8_epi32(__m128i(codes)));
-#elif defined(__AVX2__)
-  return Ints(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(BitCast<int64_t>(codes))));
-#else
-  return Ints((Words{} + BitCast<uint32_t>(codes)) * Words{1U << 24, 1U << 16, 1U << 8, 1U}) >> 24;
-#endif
-}
-
 // OperandTerm, in fewer instructions, of codes whose signs are extended.
 template <Element kElement>
 QUANTD_INLINE Floats TermsOf(Ints codes, Floats offsets) {
@@ -127,7 +114,7 @@ void ValuesToPanelOf(const GatheredRows values, int64_t depth, float* __restrict
     }
 #pragma GCC unroll 4
     for (int64_t v = 0; v < kPanelVectors; ++v)
-      Store(TermsOf<kElement>(LoadCodes(codes + v * kLanes, kLanes), offsets[v]), panel + v * kLanes);
+      Store(TermsOf<kElement>(LoadSignedBytes(codes + v * kLanes, kLanes), offsets[v]), panel + v * kLanes);
   }
 }
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/cpu/products/kernels.h"
-#include "kernels/cpu/simd/products/operands.h"
+#include "kernels/cpu/simd/products/tables.h"
 #include "kernels/format/value_rule.h"
 
 namespace quantd::cpu::QUANTD_ISA {
@@ -71,6 +71,7 @@ class MidpointTerms {
 
 // A group of 4-bit codes has only sixteen terms. They are worked out once, whatever the scheme, and looked
 // up.
+template <class Kind>
 class NibbleTables {
  public:
   NibbleTables(const TermRule& rule, const PanelChunk& chunk) {
@@ -79,7 +80,7 @@ class NibbleTables {
     if (MidpointTerms::Suit(rule)) {
       Fill(rule, scales, [](Floats codes, float scale, float middle) {
         const Floats values = MidpointTerms::Of(codes, scale, middle);
-        return kOperandDType == DType::kBF16 ? values : RoundToBF16(values);
+        return kOperandDType == DType::kBF16 ? values : RoundModerate<DType::kBF16>(values);
       });
       return;
     }
@@ -96,19 +97,21 @@ class NibbleTables {
   }
 
  protected:
-  alignas(64) Table tables_[ChunkScales::kCapacity];
+  alignas(64) Kind tables_[ChunkScales::kCapacity];
 
  private:
   template <class Term>
   QUANTD_INLINE void Fill(const TermRule& rule, const ChunkScales& scales, Term term) {
     const int64_t count = scales.count;
-    for (int at = 0; at < 16; at += kLanes) {
-      const auto codes = Load<Floats>(rule.code_values + at);
-      for (int64_t i = 0; i < count; i += 2) {
-        StoreTables({term(codes, scales.scales[i], scales.zeros[i]),
-                     term(codes, scales.scales[i + 1], scales.zeros[i + 1])},
-                    at, tables_ + i);
-      }
+    Floats codes[kTableParts];
+#pragma GCC unroll 4
+    for (int part = 0; part < kTableParts; ++part)
+      codes[part] = Load<Floats>(rule.code_values + part * kLanes);
+    for (int64_t i = 0; i < count; i += 2) {
+      const auto terms = [&](int table, int part) __attribute__((always_inline)) {
+        return term(codes[part], scales.scales[i + table], scales.zeros[i + table]);
+      };
+      Kind::FillTwo(terms, tables_ + i);
     }
   }
 
@@ -123,15 +126,16 @@ class NibbleTables {
   }
 };
 
-template <bool kSplit>
-class NibbleDecoder : NibbleTables {
+template <class Kind, bool kSplit = false>
+class NibbleDecoder : NibbleTables<Kind> {
  public:
   static constexpr int kBits = 4;
 
-  using NibbleTables::NibbleTables;
+  using NibbleTables<Kind>::NibbleTables;
 
   QUANTD_INLINE Operands operator()(Words codes, int64_t first, int64_t second, int output) const {
-    return LookUp<kSplit>(tables_[first + output], tables_[(kSplit ? second : first) + output], codes);
+    const Kind* tables = this->tables_ + output;
+    return Kind::template LookUp<kSplit>(tables[first], tables[kSplit ? second : first], codes);
   }
 };
 

@@ -121,7 +121,7 @@ void MultiplyFew(const TermRule& rule, const PanelChunk& chunk, const std::byte*
   for (int64_t r = 0; r < rows; ++r) AddAcrossLanes(lanes[r], sums.first + r * sums.stride);
 }
 
-#if defined(__AVX512BW__)
+#if defined(__AVX2__)
 template <class Decoder>
 constexpr Unpackers kUnpackers{ToPanel<Decoder>, MultiplyRow<Decoder>, MultiplyFew<Decoder>};
 #else
@@ -147,11 +147,12 @@ Unpackers Select(const TermRule& rule) {
     // The sums of several rows leave no registers for making tables.
     if (rule.group_is_one_pair && MidpointTerms::Suit(rule))
       return {ToPanel<OneUseNibbleDecoder>, MultiplyRow<OneUseNibbleDecoder>,
-              MultiplyFew<NibbleDecoder<false>>};
+              MultiplyFew<NibbleDecoder<Table>>};
 #endif
     constexpr bool kCanSplit = 2 * kLanes > PanelChunk::kLeastGroupColumns;
-    if (rule.splits_pairs) return kUnpackers<NibbleDecoder<kCanSplit>>;
-    return kUnpackers<NibbleDecoder<false>>;
+    if (rule.splits_pairs) return kUnpackers<NibbleDecoder<Table, kCanSplit>>;
+    if (rule.term_dtype == DType::kBF16) return kUnpackers<NibbleDecoder<BF16Table>>;
+    return kUnpackers<NibbleDecoder<Table>>;
   }
   return TraitsOf(rule.recipe.element).is_float() ? SelectForBytes<FloatBytes>(rule)
                                                   : SelectForBytes<IntegerBytes>(rule);

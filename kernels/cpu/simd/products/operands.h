@@ -4,11 +4,6 @@
 //   Operands ToOperands(Pair)        rounds to the operands' type
 //   Operands ToOperandsExactly(Pair) for values that it holds
 //   Floats AddProducts(sums, a, b)   for one vector of Operands
-//   Table                            sixteen operands
-//   StoreTables(Pair, at, tables)    kLanes entries of two tables, from entry `at` on
-//   Operands LookUp<split>(first, second, Words)
-//                                    by the low nibble of each lane's two halves, in the table of that half;
-//                                    without `split`, both are the same table
 #pragma once
 
 #include <utility>
@@ -57,25 +52,6 @@ QUANTD_INLINE Floats AddProducts(Floats sums, Words a, Words b) {
   return _mm512_dpbf16_ps(sums, __m512bh(a), __m512bh(b));
 }
 
-struct Table {
-  __m256i entries;
-};
-
-QUANTD_INLINE void StoreTables(Pair values, int /*at*/, Table* tables) {
-  Store(_mm512_cvtne2ps_pbh(values.second, values.first), tables);
-}
-
-// The permutation reads five bits of each index. A table that fills both halves makes the fifth harmless.
-template <bool kSplit>
-QUANTD_INLINE Operands LookUp(const Table& first, const Table& second, Words codes) {
-  __m512i entries = _mm512_broadcast_i64x4(first.entries);
-  if constexpr (kSplit) {
-    entries = _mm512_inserti64x4(entries, second.entries, 1);
-    codes = (codes & 0x000F'000FU) | 0x0010'0000U;
-  }
-  return {Words(_mm512_permutexvar_epi16(__m512i(codes), entries))};
-}
-
 #else
 
 inline constexpr DType kOperandDType = DType::kF32;
@@ -89,36 +65,6 @@ QUANTD_INLINE Operands ToOperands(Pair pair) { return {Words(pair.first), Words(
 QUANTD_INLINE Operands ToOperandsExactly(Pair pair) { return ToOperands(pair); }
 
 QUANTD_INLINE Floats AddProducts(Floats sums, Words a, Words b) { return MulAdd(Floats(a), Floats(b), sums); }
-
-struct alignas(64) Table {
-  float entries[16];
-};
-
-QUANTD_INLINE void StoreTables(Pair values, int at, Table* tables) {
-  Store(values.first, tables[0].entries + at);
-  Store(values.second, tables[1].entries + at);
-}
-
-QUANTD_INLINE Floats LookUpFloats(const float* entries, Words codes) {
-#if defined(__AVX512BW__)
-  return _mm512_permutexvar_ps(__m512i(codes), Load<Floats>(entries));
-#elif defined(__AVX2__)
-  return _mm256_blendv_ps(_mm256_permutevar8x32_ps(Load<Floats>(entries), __m256i(codes)),
-                          _mm256_permutevar8x32_ps(Load<Floats>(entries + 8), __m256i(codes)),
-                          Floats(codes << 28));
-#elif defined(QUANTD_NEON)
-  const Words bytes = (codes & 0xFU) * 0x0404'0404U + 0x0302'0100U;
-  return Floats(vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const uint8_t*>(entries)), uint8x16_t(bytes)));
-#else
-  codes &= 0xFU;
-  return Floats{entries[codes[0]], entries[codes[1]], entries[codes[2]], entries[codes[3]]};
-#endif
-}
-
-template <bool kSplit>
-QUANTD_INLINE Operands LookUp(const Table& first, const Table& second, Words codes) {
-  return ToOperands({LookUpFloats(first.entries, codes), LookUpFloats(second.entries, codes >> 16)});
-}
 
 #endif
 
@@ -147,7 +93,7 @@ QUANTD_INLINE Floats Saturated(Floats values) {
 #endif
 }
 
-// RoundSaturating, but for the rounding that ToOperands and StoreTables will do.
+// RoundSaturating, but for the rounding that ToOperands or a table will do.
 template <DType T>
 QUANTD_INLINE Floats ToTerm(Floats values) {
   if constexpr (kOperandDType == DType::kBF16) return Saturated<DType::kBF16>(values);
@@ -156,6 +102,11 @@ QUANTD_INLINE Floats ToTerm(Floats values) {
 
 template <int... kLane>
 QUANTD_INLINE Floats AddNeighbours(Floats a, Floats b, std::integer_sequence<int, kLane...> /*lanes*/) {
+  // AVX2 is slow to cross 128 bits, so there each half of the result is from that half of `a` and of `b`.
+  if constexpr (kLanes == 8) {
+    return __builtin_shufflevector(a, b, (kLane % 2 * 2 + kLane / 4 * 4 + kLane / 2 % 2 * 8)...) +
+           __builtin_shufflevector(a, b, (kLane % 2 * 2 + kLane / 4 * 4 + kLane / 2 % 2 * 8 + 1)...);
+  }
   return __builtin_shufflevector(a, b, (2 * kLane)...) + __builtin_shufflevector(a, b, (2 * kLane + 1)...);
 }
 
@@ -167,8 +118,12 @@ QUANTD_INLINE void AddAcrossLanes(const Floats (&lanes)[kPanelOutputs], float* s
                          AddNeighbours(lanes[first + 2], lanes[first + 3], kEach), kEach);
   };
   Floats totals = four(0);
-  if constexpr (kPanelOutputs == 8) totals = AddNeighbours(totals, four(kPanelOutputs - 4), kEach);
-  if constexpr (kPanelOutputs < kLanes) totals = AddNeighbours(totals, totals, kEach);
+#if defined(__AVX512BW__)
+  totals = AddNeighbours(totals, four(4), kEach);
+  totals = AddNeighbours(totals, totals, kEach);
+#elif defined(__AVX2__)
+  totals += __builtin_shufflevector(totals, totals, 4, 5, 6, 7, 4, 5, 6, 7);
+#endif
 
   using Outputs [[gnu::vector_size(4 * kPanelOutputs)]] = float;
   Store(Load<Outputs>(sums) + Load<Outputs>(&totals), sums);
