@@ -48,6 +48,15 @@ test_arm64() {
   expect_passed "$log" "/$2"
 }
 
+test_on_qemu() {
+  test_older_processor Nehalem baseline
+  test_older_processor Haswell avx2
+  build_for_arm64 cpu_test
+  # The Cortex-A72 is plain Armv8.0, so a later instruction used by mistake ends the program.
+  test_arm64 cortex-a72 neon '*/neon:*Goldens*'
+  test_arm64 neoverse-n1 neon_dot '*Goldens*/neon_dot:*Integer*/neon_dot:*Sweeps*/neon_dot:*LongestRows*/neon_dot'
+}
+
 test_avx512() {
   local log=$LOGS/avx512.log command=("$CPU_TEST" --gtest_color=no "--gtest_filter=$1")
   if host_has_avx512; then
@@ -65,15 +74,17 @@ test_avx512() {
 (($# <= 1)) || usage_error "Usage: ./dev test-emulated [GTEST-FILTER]"
 [[ $(uname -m) == x86_64 ]] || die "test-emulated is for x86-64 builds, and this machine is $(uname -m)."
 
-install_packages "${QEMU_PACKAGES[@]}"
+packages=("${QEMU_PACKAGES[@]}" "${ARM64_PACKAGES[@]}")
+avx512_tests='*/avx512' # Its extensions run in ./dev test, on the processors that have them.
+if ! host_has_avx512; then
+  packages+=("${BOCHS_PACKAGES[@]}")
+  avx512_tests+=-$TOO_SLOW_FOR_BOCHS
+fi
+install_packages "${packages[@]}"
 build_preset release cpu_test
 mkdir -p "$LOGS"
-test_older_processor Nehalem baseline
-test_older_processor Haswell avx2
-build_for_arm64 cpu_test
-# The Cortex-A72 is plain Armv8.0, so a later instruction used by mistake ends the program.
-test_arm64 cortex-a72 neon '*/neon:*Goldens*'
-test_arm64 neoverse-n1 neon_dot '*Goldens*/neon_dot:*Integer*/neon_dot:*Sweeps*/neon_dot:*LongestRows*/neon_dot'
-avx512_tests='*/avx512' # Its extensions run in ./dev test, on the processors that have them.
-host_has_avx512 || avx512_tests+=-$TOO_SLOW_FOR_BOCHS
-test_avx512 "${1:-$avx512_tests}"
+# Bochs takes minutes on one core, so it runs beside the rest, and its report waits in the pipe.
+test_avx512 "${1:-$avx512_tests}" 2>&1 | {
+  test_on_qemu </dev/null
+  cat
+}

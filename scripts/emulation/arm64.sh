@@ -24,7 +24,6 @@ unpack_arm64_sysroot() {
 
 # build_for_arm64 TARGET...
 build_for_arm64() {
-  install_packages "${ARM64_PACKAGES[@]}"
   unpack_arm64_sysroot
   QUANTD_CUDA=OFF configure_preset arm64
   build_targets arm64 "$@"

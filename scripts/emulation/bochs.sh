@@ -44,7 +44,6 @@ write_initramfs() {
 
 # prepare_guest PROGRAM [ARGUMENT...]: makes a disc that boots, runs the program and powers off.
 prepare_guest() {
-  install_packages "${BOCHS_PACKAGES[@]}"
   unpack_emulator
   local disc=$GUEST/disc
   rm -rf "$GUEST"
