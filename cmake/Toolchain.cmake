@@ -29,6 +29,12 @@ if(QUANTD_SANITIZE)
   add_link_options(-fsanitize=${QUANTD_SANITIZE})
 endif()
 
+# UBSan's checks of every pointer take a third of the compiler's time, so some code does without them.
+set(QUANTD_UNCHECKED_POINTERS "")
+if(QUANTD_SANITIZE MATCHES undefined)
+  set(QUANTD_UNCHECKED_POINTERS -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr)
+endif()
+
 # Sanitized builds are not optimized, which compiles fastest. That leaves these targets' loops too slow.
 function(quantd_optimize_under_sanitizers)
   if(QUANTD_SANITIZE MATCHES address AND CMAKE_CXX_FLAGS_RELEASE MATCHES -O0)

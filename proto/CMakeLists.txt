@@ -22,7 +22,7 @@ function(quantd_proto_library target)
   endforeach()
   add_library(${target} ${arg_TYPE} ${sources})
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
-  target_compile_options(${target} PRIVATE -w)
+  target_compile_options(${target} PRIVATE -w ${QUANTD_UNCHECKED_POINTERS})
   set_target_properties(${target} PROPERTIES UNITY_BUILD OFF) # Generated files have the same private names.
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf gRPC::grpc++)
 endfunction()

@@ -21,7 +21,7 @@ if(QUANTD_BENCHMARKS)
 endif()
 
 # Optimizing what gRPC's and GoogleTest's headers expand to takes far longer than these tests run.
-add_compile_options(-O0)
+add_compile_options(-O0 ${QUANTD_UNCHECKED_POINTERS})
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(deploy)

@@ -40,7 +40,7 @@ function(quantd_instruction_set name sources)
     # Checking every pointer and local of these inlined loops makes them seven times slower to compile. Their memory
     # accesses and arithmetic are still checked.
     target_compile_options(quantd_simd_${name} PRIVATE
-      -O1 -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr,bool,enum -fno-sanitize-address-use-after-scope)
+      -O1 ${QUANTD_UNCHECKED_POINTERS} -fno-sanitize=bool,enum -fno-sanitize-address-use-after-scope)
   endif()
   target_sources(quantd_cpu PRIVATE $<TARGET_OBJECTS:quantd_simd_${name}>)
 endfunction()
