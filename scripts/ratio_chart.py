@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
-WIDTH, BAR_PITCH, LEVEL_X, DOUBLING = 800, 22, 450, 62
+WIDTH, BAR_PITCH, LEVEL_X, DOUBLING = 800, 22, 450, 52
 
 
 class Bar(NamedTuple):
@@ -66,7 +66,7 @@ def draw(page: str) -> Iterator[str]:
         'font-family="sans-serif" font-size="13" fill="#222">'
     )
     yield '<rect width="100%" height="100%" fill="#fff"/>'
-    for power in range(-1, 6):
+    for power in range(-1, 7):
         x = LEVEL_X + DOUBLING * power
         yield f'<path d="M{x} 8V{bottom}" stroke="{"#ddd" if power else "#222"}"/>'
         yield f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{2**power:g}&#215;</text>'
